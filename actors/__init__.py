@@ -1,0 +1,1 @@
+"""One folder for each kind of actor, and the host that serves them all."""

@@ -1,0 +1,1 @@
+"""Gives actors their mailboxes, commits and timers."""

@@ -1,0 +1,1 @@
+"""XNL, checked definitions, and the vocabulary that the other layers share."""

@@ -1,0 +1,53 @@
+"""Every size, nesting and count that ctrlflow refuses to go past."""
+
+import os
+from collections.abc import Mapping
+
+import msgspec
+
+from ctrlflow.definitions.errors import CtrlflowError
+
+MIB = 1024 * 1024
+
+
+class Limits(msgspec.Struct, frozen=True):
+    max_xnl_bytes: int = 5 * MIB
+    max_xnl_depth: int = 100
+    max_revision_bytes: int = 50 * MIB
+    max_value_bytes: int = 8 * MIB
+    max_value_depth: int = 200
+    max_id_length: int = 200
+    max_items: int = 1_000_000
+    max_call_depth: int = 64
+    max_kept_signals: int = 10_000
+    max_early_signal_ms: int = 10 * 60 * 1000
+    max_ingress_messages: int = 1_000_000
+    max_mailbox_messages: int = 100_000
+    max_active_runs: int = 10_000
+    max_threads: int = 256
+    max_event_age_ms: int = 7 * 24 * 60 * 60 * 1000
+    max_event_bytes: int = 512 * MIB
+
+
+def setting(limit: str) -> str:
+    """The environment variable that sets a limit, for messages that name the remedy."""
+    return f"CTRLFLOW_{limit.upper()}"
+
+
+def read_limits(overrides: Mapping[str, int] | None = None) -> Limits:
+    """The defaults, under the environment, under `overrides`."""
+    names = Limits.__struct_fields__
+    given: dict[str, object] = {n: os.environ[setting(n)] for n in names if setting(n) in os.environ}
+    given.update(overrides or {})
+    chosen = {}
+    for name, value in given.items():
+        if name not in names:
+            raise CtrlflowError(
+                "invalid-setting", f"There is no limit {name}. Use one of {', '.join(names)}."
+            )
+        if not str(value).strip().isdecimal() or int(str(value)) < 1:
+            raise CtrlflowError(
+                "invalid-setting", f"{setting(name)} is {value!r}. Give a whole number above 0."
+            )
+        chosen[name] = int(str(value))
+    return Limits(**chosen)

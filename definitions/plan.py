@@ -1,0 +1,185 @@
+"""The execution plan: a checked flow, with its references resolved and nothing left to validate.
+
+Plans are stored as JSON with their revision, so a field here is part of the stored format.
+"""
+
+from typing import Literal
+
+import msgspec
+
+Profile = Literal["InstantCtrlFlow", "WorkCtrlFlow"]
+
+
+class Node(msgspec.Struct, frozen=True, omit_defaults=True):
+    pass
+
+
+class Code(Node, frozen=True):
+    """A function, and the config that it is called with."""
+
+    file: str  # a key of the revision's files
+    export: str
+    config: str = "{}"  # JSON text, so that every call decodes a copy of its own
+
+
+class Statement(Node, frozen=True, tag_field="statement", tag=True):
+    id: str
+
+    def bodies(self) -> "tuple[Body, ...]":
+        """The statement lists directly inside this one."""
+        return ()
+
+
+class Arm(Node, frozen=True):
+    """A Strategy, Lane or Candidate."""
+
+    id: str
+    body: "Body"
+
+
+class Branch(Arm, frozen=True):
+    when: Code
+
+
+class Enclosing(Statement, frozen=True):
+    body: "Body"
+
+    def bodies(self) -> "tuple[Body, ...]":
+        return (self.body,)
+
+
+class Armed(Statement, frozen=True):
+    arms: tuple[Arm, ...]  # at least one
+
+    def bodies(self) -> "tuple[Body, ...]":
+        return tuple(arm.body for arm in self.arms)
+
+
+class Run(Statement, frozen=True):
+    src: Code
+
+
+class If(Statement, frozen=True):
+    branches: tuple[Branch, ...]  # at least one
+    otherwise: "Body" = ()
+
+    def bodies(self) -> "tuple[Body, ...]":
+        return (*(branch.body for branch in self.branches), self.otherwise)
+
+
+class Require(Statement, frozen=True):
+    when: Code
+
+
+class Fallback(Armed, frozen=True):
+    pass
+
+
+class Retry(Enclosing, frozen=True):
+    max_attempts: int
+    backoff_ms: int = 0
+    backoff_factor: float = 1.0  # 1 or more
+    max_backoff_ms: int | None = None
+    jitter: float = 0.0  # 0 to 1: the share of each backoff that is added or taken off at random
+
+
+class Timeout(Enclosing, frozen=True):
+    timeout_ms: int
+
+
+class Until(Enclosing, frozen=True):
+    when: Code
+    max_iterations: int = 9999
+    on_exhausted: Literal["fail", "complete"] = "fail"
+
+
+class ForEach(Enclosing, frozen=True):
+    when: Code
+    concurrency: int = 1
+    max_items: int | None = None
+
+
+class Parallel(Armed, frozen=True):
+    pass
+
+
+class Race(Armed, frozen=True):
+    mode: Literal["first-success", "first-completed"]
+
+
+class CallFlow(Statement, frozen=True):
+    flow: str  # the target's FQN
+    profile: Profile  # what the reference's scheme says that the target is
+
+
+class Return(Statement, frozen=True):
+    value: str | None = None  # JSON text
+    src: Code | None = None
+
+
+class Delay(Statement, frozen=True):
+    duration_ms: int
+
+
+class Timer(Statement, frozen=True):
+    duration_ms: int
+
+
+class ExternalJob(Statement, frozen=True):
+    signal_kind: str
+    signal_key: str
+    timeout_ms: int | None = None
+    config: str = "{}"  # JSON text, shown to whoever does the job
+
+
+Body = tuple[
+    Run
+    | If
+    | Require
+    | Fallback
+    | Retry
+    | Timeout
+    | Until
+    | ForEach
+    | Parallel
+    | Race
+    | CallFlow
+    | Return
+    | Delay
+    | Timer
+    | ExternalJob,
+    ...,
+]
+
+# A century. No duration is longer, so every deadline can be written as a date.
+MAX_DURATION_MS = 100 * 365 * 24 * 60 * 60 * 1000
+
+
+class StateField(Node, frozen=True):
+    type: Literal["string", "number", "boolean", "object", "array"]
+    optional: bool = False
+
+    def accepts(self, value: object) -> bool:
+        if value is None:
+            return self.optional
+        if isinstance(value, bool):
+            return self.type == "boolean"
+        return isinstance(value, _PYTHON_TYPES[self.type])
+
+
+_PYTHON_TYPES: dict[str, tuple[type, ...]] = {
+    "string": (str,),
+    "number": (int, float),
+    "boolean": (bool,),
+    "object": (dict,),
+    "array": (list, tuple),
+}
+
+
+class Plan(Node, frozen=True):
+    flow: str  # the FQN
+    profile: Profile
+    version: str
+    body: Body
+    state: dict[str, StateField] = {}
+    seed: dict[str, str] = {}  # field to JSON text

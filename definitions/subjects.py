@@ -1,0 +1,61 @@
+"""The NATS subjects, and how users' text goes into and comes out of them."""
+
+import re
+from urllib.parse import unquote
+
+from ctrlflow.definitions.errors import CtrlflowError
+
+OUTSIDE_VERBS = ("start", "signal", "cancel")
+_UNSAFE = re.compile(r"[^A-Za-z0-9_-]+")
+
+
+def token(text: str) -> str:
+    """`text` as one subject token, so that no dot, wildcard or space in it means anything to NATS."""
+    return _UNSAFE.sub(lambda run: "".join(f"%{byte:02X}" for byte in run[0].encode()), text)
+
+
+class Subjects:
+    def __init__(self, prefix: str = "ctrlflow") -> None:
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}(\.[A-Za-z0-9_-]{1,64}){0,3}", prefix):
+            raise CtrlflowError(
+                "invalid-setting",
+                f"The prefix {prefix!r} cannot begin a subject. "
+                "Use up to four dotted words of letters, digits, _ and -, such as shop.flows.",
+            )
+        self.prefix = prefix
+        self.marker = f"{prefix}.internal.marker"
+        self.members = f"{prefix}.internal.members"
+        self.all_events = f"{prefix}.events.>"
+        # What the ingress stream captures.
+        self.ingress = (*(f"{prefix}.{verb}.>" for verb in OUTSIDE_VERBS), self.marker)
+
+    def outside(self, verb: str, run: str) -> str:
+        return f"{self.prefix}.{verb}.{token(run)}"
+
+    def read_outside(self, subject: str) -> tuple[str, str]:
+        """The verb and the run id of a subject that `outside` or any sender made."""
+        verb, _, run = subject.removeprefix(f"{self.prefix}.").partition(".")
+        try:
+            return verb, unquote(run, errors="strict")
+        except UnicodeDecodeError:
+            raise CtrlflowError(
+                "invalid-id",
+                "The run id in the subject is not percent-encoded UTF-8. Write a literal % as %25.",
+            ) from None
+
+    def mailbox(self, partition: int, kind: str, id: str) -> str:
+        return f"{self.prefix}.mailbox.{partition}.{kind}.{token(id)}"
+
+    def mailboxes(self, partition: int) -> str:
+        return f"{self.prefix}.mailbox.{partition}.>"
+
+    def events(self, kind: str, id: str) -> str:
+        """What the subjects of one actor's events begin with."""
+        return f"{self.prefix}.events.{kind}.{token(id)}."
+
+    def api(self, verb: str) -> str:
+        return f"{self.prefix}.api.{verb}"
+
+    def replies(self, listener: str) -> str:
+        """Where a worker hears the answers to its markers and messages."""
+        return f"{self.prefix}.internal.reply.{listener}"

@@ -1,0 +1,24 @@
+"""What ctrlflow needs to call users' code, in whatever language it is written."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, Protocol
+
+from ctrlflow.definitions.plan import Code
+from ctrlflow.definitions.revision import Revision
+
+# Takes the runtime, the input and the config. Cancelling it returns at once, even if the code goes on.
+Function = Callable[[Any, Any, Any], Awaitable[object]]
+
+
+class CodeRunner(Protocol):
+    async def load(self, revision_id: str, revision: Revision, code: Code) -> Function:
+        """The function as the revision froze it, whatever other revisions are loaded.
+
+        Neither loading nor calling blocks the event loop, unless an `async def` itself does. Raises the Fault
+        `code-not-found`, or whatever importing the code raises.
+        """
+
+    def describe(self, error: BaseException) -> str:
+        """The traceback of an exception from `load` or a function, in terms of the user's own files."""
+
+    def close(self) -> None: ...
