@@ -1,0 +1,1 @@
+"""Bundles on disk: finding them, and gathering the files of a revision."""

@@ -1,0 +1,110 @@
+"""What the XNL files in one folder are to each other."""
+
+import os
+import re
+from pathlib import Path
+
+import msgspec
+
+MANIFEST = "manifest.xnl"
+# Each domain's root tag, and the file that may hold it.
+DOMAIN_FILES = {
+    "FlowContract": "flow.contract.xnl",
+    "Config": "config.xnl",
+    "ConfigDef": "config.def.xnl",
+    "StateDef": "state.def.xnl",
+    "StateSeed": "state.seed.xnl",
+    "TaskSpace": "task.space.xnl",
+    "FlowAuthoring": "flow.authoring.xnl",
+}
+LEGACY_FILES = ("tree.xnl", "action.types.xnl")
+# Tags for what only a run can own.
+RUN_FACT = re.compile(r"\w*(Snapshot|Wait|WaitHandle|Decision|ResumeSignal)s?")
+
+_PARTS = {*DOMAIN_FILES, "Step", "StepSpace"}
+_HEAD_BYTES = 64 * 1024
+_HEAD = re.compile(r"(?:\s++|(?><!--.*?-->))*+<([\w.-]++)\s*+(?:#([^\s{(\[>?<]++))?", re.DOTALL)
+
+
+class Bundle(msgspec.Struct, frozen=True):
+    entry: Path  # as the user would write it
+    is_folder: bool = False
+    domain_files: tuple[Path, ...] = ()
+    stray_files: tuple[Path, ...] = ()  # removed from the language, or posing as domains
+
+    @property
+    def root(self) -> Path:
+        """The root of `vfs://./`."""
+        return real(self.entry.parent)
+
+    @property
+    def holder(self) -> Path:
+        """The folder that holds the bundle."""
+        return self.root.parent if self.is_folder else self.root
+
+
+class Folder:
+    """One listing of a folder, and a glance at the head of each XNL file in it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.subfolders: list[Path] = []
+        self.flow_files: dict[Path, str | None] = {}  # each with the FQN that its head shows
+        self.domain_files: list[Path] = []
+        self.stray_files: list[Path] = []
+        with os.scandir(path) as listing:
+            entries = sorted(listing, key=lambda entry: (entry.name != MANIFEST, entry.name))
+        for entry in entries:
+            if entry.name.startswith("."):
+                continue
+            if os.path.isdir(entry):
+                self.subfolders.append(path / entry.name)
+            elif entry.name.lower().endswith(".xnl"):
+                self._sort(path / entry.name)
+
+    @property
+    def entry(self) -> Path | None:
+        """The file that makes this folder a bundle."""
+        first = next(iter(self.flow_files), None)
+        return first if first and (first.name == MANIFEST or len(self.flow_files) == 1) else None
+
+    def bundle(self, file: Path, *, alone: bool = False) -> Bundle:
+        """The bundle that begins at `file`; `alone` if it was reached as a file, not by its folder."""
+        if file != self.entry:
+            return Bundle(file)
+        if alone and file.name != MANIFEST:
+            return Bundle(file, False, tuple(self.domain_files))
+        return Bundle(file, True, tuple(self.domain_files), tuple(self.stray_files))
+
+    def _sort(self, file: Path) -> None:
+        if file.name in DOMAIN_FILES.values():
+            self.domain_files.append(file)
+            return
+        tag, fqn = _head(file)
+        if file.name != MANIFEST and (file.name in LEGACY_FILES or RUN_FACT.fullmatch(tag)):
+            self.stray_files.append(file)
+        elif file.name == MANIFEST or tag not in _PARTS:
+            self.flow_files[file] = fqn
+
+
+def real(path: Path) -> Path:
+    # Path.resolve raises on a symlink loop.
+    return Path(os.path.realpath(path))
+
+
+def read(path: Path, most: int) -> bytes:
+    """A file's bytes, cut off one past `most`."""
+    if not path.is_file():  # opening a pipe would block
+        path.stat()
+        raise OSError(0, "Not a regular file")
+    with path.open("rb") as file:
+        return file.read(min(most, path.stat().st_size) + 1)
+
+
+def _head(file: Path) -> tuple[str, str | None]:
+    """The root's tag and id. A file that shows neither counts as a flow, and loading it says why not."""
+    try:
+        head = _HEAD.match(read(file, _HEAD_BYTES).decode("utf-8-sig", errors="replace"))
+    except OSError:
+        head = None
+    return (head[1][:100], head[2]) if head else ("", None)

@@ -1,0 +1,1 @@
+"""Syntax trees to plans, with every problem reported on the way."""

@@ -1,0 +1,75 @@
+"""The statements that hold several bodies: If, Fallback, Parallel and Race."""
+
+from collections.abc import Iterator
+
+from ctrlflow.definitions import plan
+from ctrlflow.definitions.checking.reading import Reader
+from ctrlflow.definitions.checking.scope import Scope
+from ctrlflow.definitions.checking.unavailable import refuse_attributes
+
+
+def if_(id: str, reader: Reader, scope: Scope) -> plan.If:
+    branches: list[plan.Branch] = []
+    otherwise: plan.Body = ()
+    for member, last in _section(reader, "Branches", ("Branch", "Otherwise"), "invalid-if-branches"):
+        if member.element.tag == "Branch":
+            branch_id = scope.id(member.element, _positional(id, len(branches)))
+            branches.append(plan.Branch(branch_id, scope.body(member), scope.code(member, "when")))
+            continue
+        otherwise = scope.body(member)
+        if not last:
+            message = "Otherwise is not the last of the Branches"
+            remedy = "Keep one Otherwise, after every Branch."
+            reader.report.error(member.element, "otherwise-not-last", message, remedy)
+    if not branches:
+        remedy = 'Write <If #id ( <Branches [ <Branch #id { when = "…" } [ … ]> ]> )>.'
+        reader.report.error(reader.element, "invalid-if-branches", "If has no Branch in its Branches", remedy)
+    return plan.If(id, tuple(branches), otherwise)
+
+
+def fallback(id: str, reader: Reader, scope: Scope) -> plan.Fallback:
+    arms: list[plan.Arm] = []
+    for member in reader.members(("Strategy",), "unexpected-element"):
+        refuse_attributes(member, "on")
+        arms.append(plan.Arm(scope.id(member.element, _positional(id, len(arms))), scope.body(member)))
+    if not arms:
+        remedy = "Write <Fallback #id [ <Strategy #id [ … ]> ]>."
+        reader.report.error(reader.element, "empty-fallback", "Fallback has no Strategy", remedy)
+    return plan.Fallback(id, tuple(arms))
+
+
+def parallel(id: str, reader: Reader, scope: Scope) -> plan.Parallel:
+    reader.choice("join", ("all",), "invalid-parallel-join")
+    return plan.Parallel(id, _side_by_side(reader, scope, "Lane", "empty-parallel"))
+
+
+def race(id: str, reader: Reader, scope: Scope) -> plan.Race:
+    return plan.Race(
+        id,
+        _side_by_side(reader, scope, "Candidate", "empty-race"),
+        reader.choice("mode", ("first-success", "first-completed"), "invalid-race-mode", required=True),
+    )
+
+
+def _side_by_side(reader: Reader, scope: Scope, tag: str, code: str) -> tuple[plan.Arm, ...]:
+    members = _section(reader, f"{tag}s", (tag,), "unexpected-element")
+    arms = tuple(plan.Arm(scope.id(member.element), scope.body(member)) for member, _ in members)
+    if not arms:
+        owner = reader.element.tag
+        remedy = f"Write <{owner} #id ( <{tag}s [ <{tag} #id [ … ]> ]> )>."
+        reader.report.error(reader.element, code, f"{owner} has no {tag} in its {tag}s", remedy)
+    return arms
+
+
+def _section(reader: Reader, section: str, tags: tuple[str, ...], code: str) -> Iterator[tuple[Reader, bool]]:
+    """The members of a () child, each with whether it is the last."""
+    if element := reader.child(section):
+        holder = reader.reader(element)
+        for member in holder.members(tags, code):
+            yield member, member.element is element.body[-1]
+        holder.finish()
+
+
+def _positional(parent: str, index: int) -> str:
+    # No written id can hold a tilde.
+    return f"{parent}~{index + 1}"

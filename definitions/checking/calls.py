@@ -1,0 +1,51 @@
+"""CallFlow: its reference, and whether the flow that it names is what the reference says."""
+
+from ctrlflow.definitions import plan
+from ctrlflow.definitions.checking.profiles import BY_SCHEME, ROOTS, a, is_fqn
+from ctrlflow.definitions.checking.reading import Reader
+from ctrlflow.definitions.checking.scope import Call, Scope
+from ctrlflow.definitions.checking.unavailable import refuse_attributes
+from ctrlflow.definitions.diagnostics import Report, shorten
+
+_EXAMPLE = '"instant-ctrl-flow://shop.Quote"'
+
+
+def call_flow(id: str, reader: Reader, scope: Scope) -> plan.CallFlow | None:
+    refuse_attributes(reader, "into")
+    reference, place = reader.string("flow", _EXAMPLE, "invalid-flow-ref"), reader.place("flow")
+    if reference is None:
+        return None
+    scheme, _, flow = reference.partition("://")
+    if scheme not in BY_SCHEME or not is_fqn(flow):
+        remedy = f'Write a scheme and a dotted name, as in {_EXAMPLE} or "work-ctrl-flow://shop.Ship".'
+        reader.report.error(place, "invalid-flow-ref", f'"{shorten(reference)}" names no flow', remedy)
+        return None
+    tag = BY_SCHEME[scheme]
+    target = ROOTS[tag]
+    if tag == "BPCtrlFlow":
+        scope.forbid(place, "Only a BPCtrlFlow can call a BPCtrlFlow", "Call a flow that has no tasks.")
+    elif target.durable and not ROOTS[scope.profile].durable:
+        remedy = "Make the root a WorkCtrlFlow, or call an InstantCtrlFlow."
+        scope.forbid(place, f"Calling {a(tag)} needs a durable flow", remedy)
+    elif target.profile is None:
+        reader.report.unavailable(place, f"a call to {a(tag)}", "Call an InstantCtrlFlow or a WorkCtrlFlow.")
+    else:
+        scope.calls.append(Call(flow, tag, place))
+        return plan.CallFlow(id, flow, target.profile)
+    return None
+
+
+def check_target(call: Call, found: str | None, report: Report) -> None:
+    """`found` is the root tag of the flow that has the called name."""
+    flow = shorten(call.flow)
+    if found is None:
+        report.warning(
+            call.place,
+            "flow-not-found",
+            f"{flow} is not in the given paths, beside this bundle or deployed",
+            "Correct the name, give its path too, or deploy it before this call runs.",
+        )
+    elif found != call.profile:
+        scheme = ROOTS[found].scheme if found in ROOTS else None
+        remedy = f'Write "{scheme}://{flow}".' if scheme else f"Call {a(call.profile)}."
+        report.error(call.place, "invalid-flow-ref", f"{flow} is {a(found)}, not {a(call.profile)}", remedy)

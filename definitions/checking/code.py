@@ -1,0 +1,99 @@
+"""Code references: checks each without running it, and freezes its file with all that it imports."""
+
+import posixpath
+import re
+
+from ctrlflow.definitions import python_source
+from ctrlflow.definitions.bundles.freezing import Freezer
+from ctrlflow.definitions.checking.reading import Reader
+from ctrlflow.definitions.diagnostics import Place, Report, Source, shorten
+from ctrlflow.definitions.plan import Code
+
+_EXAMPLE = '"vfs://./steps.py#name"'
+_REFERENCE = re.compile(r"vfs://([.@])/([^#\x00]+)#([^#\s]+)")
+_JAVASCRIPT = (".ts", ".tsx", ".mts", ".cts", ".js", ".jsx", ".mjs", ".cjs")
+
+
+class CodeChecker:
+    def __init__(self, freezer: Freezer, report: Report) -> None:
+        self._freezer = freezer
+        self._report = report
+        self._keys: dict[tuple[str, str], str] = {}
+        self._sources: dict[str, bytes | None] = {}  # None if the file was refused
+
+    def read(self, reader: Reader, name: str) -> Code:
+        """The function that the attribute `name` refers to, with the element's config."""
+        reference = reader.string(name, _EXAMPLE, "invalid-code-ref")
+        file, export = (reference and self._resolve(reference, reader.place(name))) or ("", "")
+        return Code(file, export, reader.json("config") or "{}")
+
+    def _resolve(self, reference: str, place: Place) -> tuple[str, str] | None:
+        parts = _REFERENCE.fullmatch(reference)
+        if not parts:
+            self._malformed(reference, place)
+            return None
+        root, path, export = parts.groups()
+        key = self._keys.get((root, path)) or self._locate(root, path, place)
+        if not key:
+            return None
+        self._keys[root, path] = key
+        if key not in self._sources:
+            self._freeze(key, place)
+        source = self._sources[key]
+        if source is not None and not python_source.defines(source, export):
+            message = f"{shorten(path)} has no {shorten(export)}"
+            remedy = "Define a function of that name at the file's top level, or correct the name."
+            self._report.error(place, "code-ref-export-missing", message, remedy)
+        return key, export
+
+    def _malformed(self, reference: str, place: Place) -> None:
+        scheme, separator, _ = reference.partition("://")
+        if separator and scheme == "effect":
+            self._report.unavailable(place, "effect:// references", "Call the effect from a function.")
+            return
+        cause = "is not a code reference"
+        if separator and scheme != "vfs":
+            cause = "has a scheme that does not name code"
+        elif separator and not reference.partition("#")[2]:
+            cause = "names no #export"
+        remedy = f"Write {_EXAMPLE} from the bundle's root, or \"vfs://@/…\" from the workspace's."
+        self._report.error(place, "invalid-code-ref", f'"{shorten(reference)}" {cause}', remedy)
+
+    def _locate(self, root: str, path: str, place: Place) -> str | None:
+        key = self._freezer.locate(path, place, in_workspace=root == "@")
+        if key is None:
+            return None
+        suffix = posixpath.splitext(key)[1]
+        if not self._freezer.exists(key):
+            origin = "the workspace's root, which --workspace sets" if root == "@" else "the bundle's root"
+            message = f"There is no file {self._freezer.shown(key)[-300:]}"
+            remedy = f"Create it, or correct the path. It starts from {origin}."
+            self._report.error(place, "vfs-ref-missing", message, remedy)
+        elif suffix in _JAVASCRIPT:
+            self._report.unavailable(place, f"{suffix} code", "Write the function in a .py file.")
+        elif suffix != ".py":
+            self._report.error(place, "invalid-code-ref", f"{shorten(path)} is not code", "Name a .py file.")
+        else:
+            return key
+        return None
+
+    def _freeze(self, first: str, place: Place) -> None:
+        freezer, pending = self._freezer, [first]
+        while pending:
+            key = pending.pop()
+            if key in self._sources:
+                continue
+            source = self._sources[key] = freezer.add(key, place)
+            if source is None:
+                continue
+            try:
+                pending += python_source.imported_files(key, source, freezer.bundle, freezer.exists)
+            except SyntaxError as error:
+                self._sources[key] = None
+                text = Source(freezer.shown(key), source.decode("utf-8-sig", errors="replace"))
+                self._report.error(
+                    text.at(error.lineno or 1, error.offset or 1),
+                    "code-syntax-error",
+                    f"Python cannot read this file: {error.msg}",
+                    "Correct it. The flow names this file or imports it.",
+                )

@@ -1,0 +1,102 @@
+"""What the statements of one flow share while they are checked."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from ctrlflow.definitions import plan
+from ctrlflow.definitions.checking.code import CodeChecker
+from ctrlflow.definitions.checking.profiles import a
+from ctrlflow.definitions.checking.reading import Reader, report_legacy
+from ctrlflow.definitions.diagnostics import Place, Report, shorten, suggest
+from ctrlflow.definitions.limits import Limits, setting
+from ctrlflow.definitions.xnl.tree import Element, Value, describe
+
+Rule = Callable[[str, Reader, "Scope"], plan.Statement | None]
+
+
+class Call(NamedTuple):
+    """A CallFlow, whose target is checked once every flow is known."""
+
+    flow: str
+    profile: str
+    place: Place
+
+
+class Scope:
+    def __init__(
+        self,
+        flow: str,
+        profile: plan.Profile,
+        rules: Mapping[str, Rule],
+        code: CodeChecker,
+        limits: Limits,
+        report: Report,
+    ) -> None:
+        self.flow = shorten(flow)
+        self.profile = profile
+        self.code = code.read
+        self.calls: list[Call] = []
+        self.forks: list[str] = []  # the tags around this point whose bodies run side by side
+        self._rules = rules
+        self._limits = limits
+        self._report = report
+        self._ids: dict[str, Element] = {}
+
+    def body(self, parent: Reader) -> plan.Body:
+        statements: list[Any] = []
+        forks = parent.element.tag in ("Lane", "Candidate", "ForEach")
+        if forks:
+            self.forks.append(parent.element.tag)
+        for item in parent.body():
+            if isinstance(item, Element) and item.tag in self._rules:
+                reader = parent.reader(item)
+                statements.append(self._rules[item.tag](self.id(item), reader, self))
+                reader.finish()
+            else:
+                self._refuse(item)
+                if isinstance(item, Element) and item.tag in ("Tree", "Sequence", "Selector"):
+                    self.body(parent.reader(item))
+        if forks:
+            self.forks.pop()
+        return tuple(statements)
+
+    def id(self, element: Element, default: str | None = None) -> str:
+        if element.id is None:
+            say = self._report.warning if default else self._report.error
+            consequence = f", so its position names it {default}" if default else ""
+            remedy = f"Give it one that no other has, as in <{element.tag} #my-name."
+            say(element, "statement-missing-id", f"{element.tag} has no #id{consequence}", remedy)
+            return default or ""
+        self.check_length(element)
+        first = self._ids.setdefault(element.id, element)
+        if first is not element:
+            message = f"#{shorten(element.id)} is already the id of the {first.tag} on line {first.line}"
+            self._report.error(element, "duplicate-statement-id", message, "Rename one of the two.")
+        return element.id[: self._limits.max_id_length]
+
+    def check_length(self, element: Element) -> None:
+        if len(element.id or "") > self._limits.max_id_length:
+            message = f"This id is longer than {self._limits.max_id_length} characters"
+            remedy = f"Shorten it, or raise {setting('max_id_length')}."
+            self._report.error(element, "id-too-long", message, remedy)
+
+    def forbid(self, place: Place, need: str, remedy: str, code: str = "statement-not-allowed") -> None:
+        """Refuse what this flow's profile does not have."""
+        self._report.error(place, code, f"{need}, and {self.flow} is {a(self.profile)}", remedy)
+
+    def _refuse(self, item: Value) -> None:
+        if report_legacy(item, self._report):
+            return
+        remedy = 'Write one such as <Run #id { src = "vfs://./steps.py#name" }>.'
+        if isinstance(item, Element):
+            remedy = _HOMES.get(item.tag) or suggest(item.tag, self._rules, remedy)
+        message = f"Found {shorten(describe(item))} where a statement belongs"
+        self._report.error(item, "statement-not-allowed", message, remedy)
+
+
+_HOMES = {
+    **dict.fromkeys(("Branches", "Branch", "Otherwise"), "It belongs in <If #id ( <Branches [ … ]> )>."),
+    **dict.fromkeys(("Lanes", "Lane"), "It belongs in <Parallel #id ( <Lanes [ … ]> )>."),
+    **dict.fromkeys(("Candidates", "Candidate"), "It belongs in <Race #id ( <Candidates [ … ]> )>."),
+    "Strategy": "It belongs in <Fallback #id [ … ]>.",
+}

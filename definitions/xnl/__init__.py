@@ -1,0 +1,1 @@
+"""XNL text to a syntax tree. Nothing here knows what a flow is."""
