@@ -12,7 +12,7 @@ from ctrlflow.definitions.limits import MIB, Limits
 from ctrlflow.definitions.subjects import Subjects
 from ctrlflow.ports.broker import BrokerUnavailable, Ingress, Unsubscribe
 from ctrlflow.ports.brokers import refusals
-from ctrlflow.ports.brokers.memory_ingress import MemoryIngress, MemoryStream, expiring
+from ctrlflow.ports.brokers.memory_ingress import MemoryIngress, MemoryStream, wait_on_clock
 from ctrlflow.ports.brokers.serving import Answerer, Serving
 from ctrlflow.ports.brokers.subject_tree import SubjectTree
 from ctrlflow.ports.clock import Clock, SystemClock
@@ -53,8 +53,8 @@ class MemoryBroker:
         self._limits = limits
         self._hub = hub or Hub(SystemClock())
         self._subscriptions: dict[object, Unsubscribe] = {}
-        self._replies: dict[asyncio.Future[bytes | None], None] = {}
-        self._reader: Ingress | None = None
+        self._requests: dict[asyncio.Event, None] = {}
+        self._reader: MemoryIngress | None = None
         self._closed = False
 
     async def create_streams(self) -> None:
@@ -101,7 +101,11 @@ class MemoryBroker:
             raise refusals.ingress_full()
 
     def read_ingress(self, epoch: int) -> Ingress:
-        self._reader = MemoryIngress(self._stream())
+        if self._reader:
+            self._reader.retire()
+        self._reader = MemoryIngress(self._stream(), epoch)
+        if self._closed:
+            self._reader.retire()
         return self._reader
 
     async def publish_events(self, events: Sequence[tuple[str, bytes]]) -> None:
@@ -123,18 +127,19 @@ class MemoryBroker:
         server = servers[self._hub.requests % len(servers)]
         if refusal := server.refusal(len(data)):
             return refusal
-        reply: asyncio.Future[bytes | None] = asyncio.get_running_loop().create_future()
+        body: bytes | None = None
+        ended = asyncio.Event()
 
         async def answer() -> None:
-            _settle(reply, await server.answer(subject, data))
+            nonlocal body
+            body = await server.answer(subject, data)
 
-        server.start(len(data), answer()).add_done_callback(lambda _: _settle(reply, None))
-        self._replies[reply] = None
+        server.start(len(data), answer()).add_done_callback(lambda _: ended.set())
+        self._requests[ended] = None
         try:
-            with expiring(reply, self._hub.clock, timeout):
-                body = await reply
+            await wait_on_clock(ended, self._hub.clock, timeout)
         finally:
-            del self._replies[reply]
+            del self._requests[ended]
         if body is None:
             raise BrokerUnavailable(
                 f"The worker stopped, or did not answer {subject[:100]} in {timeout:g} s. "
@@ -158,8 +163,8 @@ class MemoryBroker:
 
     async def close(self) -> None:
         self._closed = True
-        for reply in self._replies:
-            _settle(reply, None)
+        for ended in self._requests:
+            ended.set()
         if self._reader:
             await self._reader.close()
         for unsubscribe in list(self._subscriptions.values()):
@@ -179,8 +184,3 @@ def _deliver(routes: list[_Listener | MemoryStream], subject: str, data: bytes) 
         else:
             asyncio.get_running_loop().call_soon(route.hear, subject, data)
     return taken
-
-
-def _settle(reply: asyncio.Future[bytes | None], body: bytes | None) -> None:
-    if not reply.done():
-        reply.set_result(body)

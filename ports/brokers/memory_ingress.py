@@ -2,34 +2,18 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Sequence
 
 from ctrlflow.ports.broker import BrokerUnavailable, Delivery
-from ctrlflow.ports.clock import Cancel, Clock
+from ctrlflow.ports.clock import Clock
 
 _IDLE_S = 1.0
 
 
-@contextmanager
-def expiring(future: asyncio.Future[Any], clock: Clock, seconds: float) -> Iterator[None]:
-    """Give the future None once `seconds` have passed on the clock."""
+async def wait_on_clock(event: asyncio.Event, clock: Clock, seconds: float) -> None:
     deadline = clock.now() + round(seconds * 1000)
-    cancel: Cancel
-
-    def look() -> None:
-        nonlocal cancel
-        if clock.now() < deadline:
-            cancel = clock.call_at(deadline, look)
-        elif not future.done():
-            future.set_result(None)
-
-    cancel = clock.call_at(deadline, look)
-    try:
-        yield
-    finally:
-        cancel()
+    while not event.is_set() and clock.now() < deadline:
+        await clock.wait(event, deadline)
 
 
 class MemoryStream:
@@ -55,26 +39,32 @@ class MemoryStream:
 
 
 class MemoryIngress:
-    def __init__(self, stream: MemoryStream) -> None:
+    def __init__(self, stream: MemoryStream, epoch: int) -> None:
         self._stream = stream
-        self._unread = deque(stream.unacked.values())
-        self._arrival: asyncio.Future[None] | None = None
-        replaced, stream.reader = stream.reader, self
-        if replaced:
-            replaced._stop()
+        self._epoch = epoch
+        self._unread: deque[Delivery] = deque()
+        self._news = asyncio.Event()
+        self._began = False
+        self._closed = False
 
     def offer(self, delivery: Delivery) -> None:
         self._unread.append(delivery)
-        self._wake()
+        self._news.set()
 
     async def fetch(self, limit: int) -> Sequence[Delivery]:
-        if self._unread or self._stream.reader is not self:
+        stream = self._stream
+        # A deposed reader gives way. A new one does not: epochs start again with a new database.
+        deposed = self._began and stream.reader and stream.reader._epoch > self._epoch
+        if stream.reader is not self and not (self._closed or deposed):
+            if stream.reader:
+                stream.reader._detach()
+            stream.reader, self._unread, self._began = self, deque(stream.unacked.values()), True
+        if self._unread or stream.reader is not self:
             await asyncio.sleep(0)  # A caller's loop must not starve the others.
         else:
-            self._arrival = asyncio.get_running_loop().create_future()
-            with expiring(self._arrival, self._stream.clock, _IDLE_S):
-                await self._arrival
-        if self._stream.reader is not self:
+            self._news.clear()
+            await wait_on_clock(self._news, stream.clock, _IDLE_S)
+        if stream.reader is not self:
             raise BrokerUnavailable("This reader of the ingress stream was closed or replaced.")
         return [self._unread.popleft() for _ in range(min(limit, len(self._unread)))]
 
@@ -83,15 +73,15 @@ class MemoryIngress:
             for delivery in deliveries:
                 self._stream.unacked.pop(delivery.sequence, None)
 
-    async def close(self) -> None:
+    def retire(self) -> None:
+        self._closed = True
         if self._stream.reader is self:
-            self._stream.reader = None
-            self._stop()
+            self._detach()
 
-    def _stop(self) -> None:
+    async def close(self) -> None:
+        self.retire()
+
+    def _detach(self) -> None:
+        self._stream.reader = None
         self._unread.clear()
-        self._wake()
-
-    def _wake(self) -> None:
-        if self._arrival and not self._arrival.done():
-            self._arrival.set_result(None)
+        self._news.set()

@@ -8,13 +8,16 @@ import signal
 import socket
 import subprocess
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 import pytest
 
 from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.limits import Limits
+from ctrlflow.definitions.subjects import Subjects
 from ctrlflow.ops.nats_server import find_program
+from ctrlflow.ports.brokers.nats import NatsBroker
 
 
 class NatsServer:
@@ -84,6 +87,7 @@ class NatsServer:
 
     def freeze(self):
         os.kill(self.pid, signal.SIGSTOP)
+        os.waitpid(self.pid, os.WUNTRACED)
 
     def thaw(self):
         os.kill(self.pid, signal.SIGCONT)
@@ -178,3 +182,16 @@ async def until(condition):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
+
+
+@asynccontextmanager
+async def connected(url, limits=None, **options):
+    broker = await NatsBroker.connect(url, Subjects(), limits or Limits(), **options)
+    try:
+        yield broker
+    finally:
+        await broker.close()
+
+
+async def refused_connection(url, **options):
+    return await refusal(NatsBroker.connect(url, Subjects(), Limits(), **options))

@@ -146,6 +146,15 @@ async def test_a_reader_replaces_one_of_a_higher_epoch_left_by_another_database(
     assert (await read((await connect()).read_ingress(1), 1))[0].data == b"1"
 
 
+async def test_a_reader_recovers_from_a_deposed_one_that_began_late(connect, worker):
+    await worker.submit("ctrlflow.signal.a", b"1")
+    rightful = worker.read_ingress(2)
+    await read(rightful, 1)
+    await read((await connect()).read_ingress(1), 1)
+    await worker.submit("ctrlflow.signal.a", b"2")
+    assert [each.data for each in await read(rightful, 2)] == [b"1", b"2"]
+
+
 async def test_a_full_ingress_refuses_until_something_is_acked(connect):
     worker = await connect(Limits(max_ingress_messages=2))
     await worker.create_streams()

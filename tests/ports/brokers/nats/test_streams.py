@@ -1,0 +1,69 @@
+import pytest
+
+from ctrlflow.definitions.limits import MIB, Limits
+from ctrlflow.ports.broker import BrokerUnavailable
+from tests.support.nats import NatsServer, connected, eventually, refusal
+
+EVENT = ("ctrlflow.events.run.a.started", b"x" * 1000)
+
+
+async def stored_events(plain):
+    return (await plain.jsm().stream_info("CTRLFLOW_EVENTS")).state
+
+
+async def test_confirmed_events_are_stored_and_the_oldest_make_room(server, plain):
+    async with connected(server.url, Limits(max_event_bytes=MIB)) as worker:
+        await worker.create_streams()
+        await worker.publish_events([EVENT] * 2500)
+    state = await stored_events(plain)
+    assert state.last_seq == 2500
+    assert MIB // 2 < state.bytes <= MIB
+
+
+async def test_a_batch_with_an_event_missing_is_not_confirmed(worker):
+    await worker.publish_events([EVENT])
+    with pytest.raises(BrokerUnavailable, match="went missing"):
+        await worker.publish_events([EVENT, ("no.stream.takes.this", b""), EVENT])
+    await worker.publish_events([EVENT])
+
+
+async def test_a_deleted_events_stream_is_made_again(worker, plain):
+    await worker.publish_events([EVENT] * 3)
+    await plain.jsm().delete_stream("CTRLFLOW_EVENTS")
+    await eventually(lambda: worker.publish_events([EVENT]))
+    assert (await stored_events(plain)).messages == 1
+
+
+async def test_an_administrators_other_settings_stay(server, worker, plain):
+    config = (await plain.jsm().stream_info("CTRLFLOW_EVENTS")).config
+    await plain.jsm().update_stream(config, description="theirs")
+    async with connected(server.url, Limits(max_event_age_ms=60_000)) as newer:
+        await newer.create_streams()
+    config = (await plain.jsm().stream_info("CTRLFLOW_EVENTS")).config
+    assert (config.description, config.max_age) == ("theirs", 60)
+
+
+@pytest.mark.parametrize(
+    ("jetstream", "config"),
+    [(False, ""), (True, "accounts { A { users: [{user: u, password: p}] } }, no_auth_user: u")],
+    ids=["in the server", "for the account"],
+)
+async def test_no_jetstream(tmp_path, jetstream, config):
+    with NatsServer(tmp_path, config, jetstream) as server:
+        async with connected(server.url) as worker:
+            assert (await refusal(worker.create_streams())).code == "no-jetstream"
+
+
+@pytest.mark.parametrize(
+    ("options", "remedy"),
+    [({"replicas": 3}, "fewer replicas"), ({"limits": Limits(max_event_bytes=2**50)}, "MAX_EVENT_BYTES")],
+)
+async def test_more_than_the_server_has(server, options, remedy):
+    async with connected(server.url, **options) as worker:
+        assert remedy in (await refusal(worker.create_streams())).message
+
+
+async def test_another_stream_on_our_subjects(server, plain):
+    await plain.jsm().add_stream(name="THEIRS", subjects=["ctrlflow.signal.x"])
+    async with connected(server.url) as worker:
+        assert "another --prefix" in (await refusal(worker.create_streams())).message
