@@ -59,10 +59,14 @@ class Finder:
             return Bundle(file)
         if file in folder.domain_files and folder.entry:
             return folder.bundle(folder.entry)
+        if not folder.entry and file in folder.flow_files:
+            self._warn_of_orphans(folder)
         return folder.bundle(file, alone=True)
 
     def _walk(self, top: Path) -> Iterator[Bundle]:
-        pending, seen = [top], set()
+        pending = [top]
+        # A link that leads back above the top would take in everything around it.
+        seen = set(real(top).parents)
         while pending:
             path = pending.pop()
             if (target := real(path)) in seen:
@@ -75,13 +79,12 @@ class Finder:
                 continue
             yield from map(folder.bundle, folder.flow_files)
             if not folder.entry:
-                self._report_orphans(folder)
-            # A link that leads back above the top would take in everything around it.
-            pending += [s for s in _subfolders(folder) if real(s) not in real(top).parents][::-1]
+                self._warn_of_orphans(folder)
+                for file in folder.stray_files:
+                    report_stray(file, self._report)
+            pending += reversed(list(_subfolders(folder)))
 
-    def _report_orphans(self, folder: Folder) -> None:
-        for file in folder.stray_files:
-            report_stray(file, self._report)
+    def _warn_of_orphans(self, folder: Folder) -> None:
         for file in folder.domain_files:
             self._report.warning(
                 _at(file),

@@ -11,6 +11,7 @@ from ctrlflow.definitions.diagnostics import Place, Report, Source, shorten
 from ctrlflow.definitions.limits import Limits, setting
 
 OUTSIDE_BUNDLE = "_bundle"
+MAX_PATH_LENGTH = 4096  # as in Linux
 
 
 class Freezer:
@@ -137,6 +138,8 @@ def _leaves(path: str) -> bool:
 
 def _matches(root: Path, glob: str) -> list[str]:
     """As in a shell, a wildcard passes over hidden names, so that no stray .env is frozen."""
+    if len(glob) > MAX_PATH_LENGTH:
+        raise ValueError("too long")
     spelled_out = [part for part in glob.split("/") if part.startswith(".")]
 
     def wanted(name: str) -> bool:

@@ -4,13 +4,13 @@ import posixpath
 import re
 
 from ctrlflow.definitions import python_source
-from ctrlflow.definitions.bundles.freezing import Freezer
+from ctrlflow.definitions.bundles.freezing import MAX_PATH_LENGTH, Freezer
 from ctrlflow.definitions.checking.reading import Reader
 from ctrlflow.definitions.diagnostics import Place, Report, Source, shorten
 from ctrlflow.definitions.plan import Code
 
 _EXAMPLE = '"vfs://./steps.py#name"'
-_REFERENCE = re.compile(r"vfs://([.@])/([^#\x00]+)#([^#\s]+)")
+_REFERENCE = re.compile(rf"vfs://([.@])/([^#\x00]{{1,{MAX_PATH_LENGTH}}})#([^#\s]+)")
 _JAVASCRIPT = (".ts", ".tsx", ".mts", ".cts", ".js", ".jsx", ".mjs", ".cjs")
 
 
@@ -66,7 +66,7 @@ class CodeChecker:
         suffix = posixpath.splitext(key)[1]
         if not self._freezer.exists(key):
             origin = "the workspace's root, which --workspace sets" if root == "@" else "the bundle's root"
-            message = f"There is no file {self._freezer.shown(key)[-300:]}"
+            message = f"There is no file {self._freezer.shown(key)}"
             remedy = f"Create it, or correct the path. It starts from {origin}."
             self._report.error(place, "vfs-ref-missing", message, remedy)
         elif suffix in _JAVASCRIPT:

@@ -1,5 +1,6 @@
 """Checks one bundle, from its root down, and freezes it."""
 
+import gc
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -34,6 +35,9 @@ class Checked:
 
 def check_bundle(bundle: Bundle, workspace: Path | None, limits: Limits) -> Checked:
     checked = Checked(bundle)
+    # The collector would walk the growing tree again and again, which doubles the time for a large file.
+    collecting = gc.isenabled()
+    gc.disable()
     try:
         _check(checked, Freezer(bundle, workspace, limits, checked.report), limits)
     except RecursionError:  # only when a limit has been raised past what Python's stack holds
@@ -43,6 +47,9 @@ def check_bundle(bundle: Bundle, workspace: Path | None, limits: Limits) -> Chec
             f"The bundle is nested deeper than Python can follow, whatever {setting('max_xnl_depth')} allows",
             "Move a part into a flow of its own.",
         )
+    finally:
+        if collecting:
+            gc.enable()
     return checked
 
 

@@ -1,6 +1,7 @@
 """Reads one element. What its checker never asks for is what the element does not take."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import TypeVar
 
 from ctrlflow.definitions.checking.config import Resolver, report_bare_word
@@ -11,6 +12,7 @@ from ctrlflow.definitions.xnl.tree import Element, Pair, Scalar, Value, Word, de
 # The largest integer that every JSON reader keeps exact.
 MAX_COUNT = 2**53 - 1
 
+_MAX_LISTED = 20
 _NOTES = ("title", "description", "status")  # for people and editors, on any element
 _FORBIDDEN = {
     "expr": ("expr-forbidden", "XNL has no expressions", "Write a function, and name it in src or when."),
@@ -163,7 +165,7 @@ class Reader:
             remedy = "Move it out of {}, to just after the id." if key in metadata else "Move it into {}."
             self.report.warning(pair, "unknown-attribute", f"{key} is ignored in this position", remedy)
         elif key not in _NOTES:
-            known = list(dict.fromkeys([*self._attributes, *metadata]))
+            known = [*map(shorten, islice(self._attributes, _MAX_LISTED)), *metadata]
             remedy = suggest(key, known, f"Remove it. {tag} takes {', '.join(known) or 'none'}.")
             message = f"{tag} has no attribute {key}, so this is ignored"
             self.report.warning(pair, "unknown-attribute", message, remedy)

@@ -90,7 +90,7 @@ class Scope:
         remedy = 'Write one such as <Run #id { src = "vfs://./steps.py#name" }>.'
         if isinstance(item, Element):
             remedy = _HOMES.get(item.tag) or suggest(item.tag, self._rules, remedy)
-        message = f"Found {shorten(describe(item))} where a statement belongs"
+        message = f"Found {describe(item)} where a statement belongs"
         self._report.error(item, "statement-not-allowed", message, remedy)
 
 

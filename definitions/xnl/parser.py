@@ -125,7 +125,7 @@ class _Reading:
     def _skip_comma(self, offset: int) -> None:
         """Commas come in crowds and hide nothing, so reading goes on past them and past nothing else."""
         mistake = mistakes.stray(self._source, offset)
-        if self._source.text[offset] != "," or self._runaway:
+        if self._source.text[offset] != "," or self._blame(mistake) is not mistake:
             raise self._blame(mistake) from None
         self._report.error(Place(self._source, offset), mistake.code, mistake.message, mistake.remedy)
         self._lexer.state.line_ctr.feed(",")
@@ -138,4 +138,7 @@ class _Reading:
 
     def _blame(self, mistake: Mistake) -> Mistake:
         # A string may span lines, so a lost quote shows only later, where strings and code have swapped.
-        return mistakes.runaway_string(self._runaway) if self._runaway else mistake
+        token = self._runaway
+        if token and (token.line != token.end_line or token.line == Place(self._source, mistake.offset).line):
+            return mistakes.runaway_string(token)
+        return mistake

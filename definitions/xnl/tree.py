@@ -1,6 +1,6 @@
 """The syntax tree. Every node is a place, so that a diagnostic can point at it."""
 
-from ctrlflow.definitions.diagnostics import Place
+from ctrlflow.definitions.diagnostics import Place, shorten
 
 
 class Scalar(Place, frozen=True, eq=False):
@@ -59,4 +59,4 @@ def describe(value: Value) -> str:
         case Map():
             return "an object"
         case Element():
-            return f"a <{value.tag}> element"
+            return f"a <{shorten(value.tag)}> element"
