@@ -2,18 +2,27 @@
 
 import asyncio
 import time
-from collections.abc import Callable
 from typing import Protocol
 
 Millis = int  # since the Unix epoch
-Cancel = Callable[[], object]
 
 
 class Clock(Protocol):
     def now(self) -> Millis: ...
 
-    def call_at(self, when: Millis, callback: Callable[[], object]) -> Cancel:
-        """Call back once, at `when` or earlier: the caller looks at `now` and asks again if need be."""
+    async def wait(self, event: asyncio.Event, until: Millis | None) -> None:
+        """Return when the event is set or the time has come, or sooner: the caller looks, and asks again."""
+
+
+async def wait_for_event(event: asyncio.Event, seconds: float | None) -> bool:
+    """Whether the event was set within that many seconds of the event loop's own time."""
+    if not event.is_set():
+        try:
+            async with asyncio.timeout(seconds):
+                await event.wait()
+        except TimeoutError:
+            return False
+    return True
 
 
 class SystemClock:
@@ -23,6 +32,6 @@ class SystemClock:
     def now(self) -> Millis:
         return time.time_ns() // 1_000_000
 
-    def call_at(self, when: Millis, callback: Callable[[], object]) -> Cancel:
-        delay = min((when - self.now()) / 1000, self._LONGEST_SLEEP_S)
-        return asyncio.get_running_loop().call_later(delay, callback).cancel
+    async def wait(self, event: asyncio.Event, until: Millis | None) -> None:
+        seconds = None if until is None else min((until - self.now()) / 1000, self._LONGEST_SLEEP_S)
+        await wait_for_event(event, seconds)

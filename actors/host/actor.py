@@ -1,0 +1,113 @@
+"""What the host asks of an actor, and of a kind of actor."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+import msgspec
+
+from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.messages import Body, Message, Origin
+from ctrlflow.definitions.values import INLINE_BYTES, Value
+from ctrlflow.ports.clock import Millis
+from ctrlflow.ports.store import Summary
+
+# How many pieces of its own work an actor may do in one turn, so that a huge one holds up no other.
+FUEL = 500
+
+
+class Turn:
+    """What an actor has decided since its last commit."""
+
+    __slots__ = ("_added", "facts", "fuel", "messages", "parts", "rejections", "stops", "values")
+
+    def __init__(self) -> None:
+        self.fuel = FUEL
+        self.facts: list[tuple[str, Mapping[str, object]]] = []
+        self.parts: dict[str, object | None] = {}  # None deletes
+        self.messages: list[tuple[str, str, Body]] = []  # kind, id, body
+        self.stops: list[int] = []  # commands whose reports are no longer wanted
+        self.rejections: list[tuple[Body, CtrlflowError]] = []  # accepted once, and of no use after all
+        self.values: list[Value] = []  # large values that Facts refer to
+        self._added: set[str] = set()
+
+    def clear(self) -> None:
+        self.fuel = FUEL
+        self.facts.clear()
+        if self.parts or self.messages or self.stops or self.rejections or self.values or self._added:
+            for rest in (self.parts, self.messages, self.stops, self.rejections, self.values, self._added):
+                rest.clear()
+
+    def add(self, key: str, part: object) -> None:
+        self._added.add(key)
+        self.parts[key] = part
+
+    def drop(self, key: str) -> None:
+        if key in self._added:
+            del self.parts[key]
+        else:
+            self.parts[key] = None
+
+    def show(self, name: str, value: Value, inline_bytes: int = INLINE_BYTES) -> dict[str, object]:
+        """The field `name` for a Fact's data or, for a large value, `nameRef` with its hash."""
+        if len(value.json) <= inline_bytes:
+            return {name: value.raw}
+        self.values.append(value)
+        return {f"{name}Ref": {"sha256": value.digest, "bytes": len(value.json)}}
+
+
+class Actor(Protocol):
+    """Pure: no I/O, clock or await. Its state is a header, written at every commit, and parts."""
+
+    @property
+    def header(self) -> msgspec.Struct: ...
+
+    @property
+    def turn(self) -> Turn:
+        """The host empties this as it commits."""
+
+    @property
+    def origin(self) -> Origin: ...
+
+    @property
+    def unsettled(self) -> bool:
+        """Whether it has work of its own left over, which `settle` takes up after a commit."""
+
+    def receive(self, message: Message, now: Millis) -> None:
+        """Raises CtrlflowError, having changed nothing, if the message cannot be used."""
+
+    def report(self, command: int, outcome: Any, now: Millis) -> None:
+        """Take what `Kind.perform` returned."""
+
+    def settle(self, now: Millis) -> None: ...
+
+    def interrupted(self) -> None:
+        """Its commands were under way in a worker that died."""
+
+    def take_commands(self, now: Millis) -> Sequence[tuple[int, Any]]:
+        """The numbered commands that this copy of the actor has not handed out yet."""
+
+    def summary(self) -> Summary | None:
+        """None if there is nothing to keep."""
+
+
+class Kind(Protocol):
+    """All that is particular to one kind of actor, and needs the outside world."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def header_type(self) -> type[msgspec.Struct]: ...
+
+    @property
+    def part_type(self) -> Any: ...
+
+    async def prepare(self, messages: Sequence[Message]) -> None:
+        """Look up whatever deciding on these messages will need."""
+
+    def create(self, id: str, uid: str) -> Actor: ...
+
+    async def restore(self, id: str, uid: str, header: Any, parts: Sequence[Any]) -> Actor: ...
+
+    async def perform(self, command: Any) -> object:
+        """Carry out a command. A failure is an outcome too: this raises only when it is cancelled."""

@@ -1,0 +1,297 @@
+"""The one path by which anything is committed: read, let the actors decide, commit, and only then act."""
+
+import asyncio
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+import msgspec
+import structlog
+
+from ctrlflow.actors.host.actor import Kind
+from ctrlflow.actors.host.backlog import Backlog
+from ctrlflow.actors.host.batch import Batch
+from ctrlflow.actors.host.outage import patiently
+from ctrlflow.actors.host.publisher import Publisher
+from ctrlflow.actors.host.resident import Resident
+from ctrlflow.actors.host.residents import Residents
+from ctrlflow.actors.host.surroundings import Surroundings
+from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.messages import Message, Tick
+from ctrlflow.ports.store import INGRESS, NO_RUNNER, Lease
+
+log = structlog.get_logger()
+
+_MAIL_PER_TURN = 500
+_MAIL_BYTES_PER_TURN = 16 * 1024 * 1024
+
+_read_message = msgspec.json.Decoder(Message).decode
+
+Report = tuple[int, object, int]  # the command's number, its outcome, and when that came
+Commands = Sequence[tuple[int, Any]]
+
+
+class Agenda:
+    """What one actor has to take in, in one turn."""
+
+    __slots__ = ("mail", "queued", "reports")
+
+    def __init__(self) -> None:
+        self.reports: list[Report] = []
+        self.mail: list[Message] = []
+        self.queued = False  # it has waited in the backlog
+
+
+class Host:
+    def __init__(
+        self, kinds: Mapping[str, Kind], lease: Lease, publisher: Publisher, around: Surroundings
+    ) -> None:
+        self._kinds = kinds
+        self._lease = lease
+        self._publisher = publisher
+        self._around = around
+        self.residents = Residents(kinds, lease, around)
+        self.backlog = Backlog(around.store, lease)
+        self.between_turns = asyncio.Lock()
+        self.leaving: set[int] = set()  # partitions in which no more commands are started
+        self.on_deadline: Callable[[int], None] = lambda wake_at: None
+        self.on_turn: Callable[[], None] = lambda: None
+        self.mail_read = asyncio.Event()  # set while no more than a turn's worth is known to wait
+        self._stirred = asyncio.Event()
+        self._has_mail = False
+        self._agendas: dict[Resident, Agenda] = {}
+        self._batch = Batch(around)
+        self._waiters: list[asyncio.Future[None]] = []
+        self._commits = 0
+
+    def check_mail(self, *_: object) -> None:
+        self._has_mail = True
+        self._stirred.set()
+
+    def look_for_work(self) -> None:
+        """What this worker is responsible for may have grown."""
+        self.backlog.look_again()
+        for resident in self.residents.active:
+            self._agenda(resident)
+        self.check_mail()
+
+    async def commit_with(self, add: Callable[[Batch], None] = lambda batch: None) -> None:
+        """Add to the next group commit, and return once that is durable and its notices are out."""
+        add(self._batch)
+        self._waiters.append(asyncio.get_running_loop().create_future())
+        self._stirred.set()
+        await self._waiters[-1]
+
+    def forget(self, partitions: Collection[int]) -> None:
+        """Between turns: drop their actors, cutting off whatever commands are still under way."""
+        self.residents.evict_partitions(partitions)
+        self._agendas = {r: agenda for r, agenda in self._agendas.items() if r.partition not in partitions}
+
+    async def run(self) -> None:
+        try:
+            while True:
+                await self._stirred.wait()
+                async with self.between_turns:
+                    self._stirred.clear()
+                    await self._turn()
+                self.on_turn()
+        finally:
+            for resident in self.residents:
+                self.residents.evict(resident)
+            for waiter in self._waiters:
+                if not waiter.done():
+                    waiter.set_exception(CtrlflowError("worker-stopped", "The worker stopped. Try again."))
+                    waiter.exception()  # whoever waited may have been cancelled along with us
+
+    async def _turn(self) -> None:
+        seen = (
+            await patiently("read the store", self._gather)
+            if self._has_mail or self.backlog.pending
+            else set()
+        )
+        if self._agendas or self._waiters or self._batch.changes.consumed:
+            agendas, self._agendas = self._agendas, {}
+            batch, self._batch = self._batch, Batch(self._around)
+            now = self._around.clock.now()
+            decided = [(r, self._decide(r, agenda, seen, batch, now)) for r, agenda in agendas.items()]
+            waiters = len(self._waiters)
+            await self._commit(batch)
+            for resident, commands in decided:
+                if commands is not None:
+                    self._dispatch(resident, commands)
+            for subject, data in batch.notices:
+                await self._around.broker.publish(subject, data)
+            for waiter in self._waiters[:waiters]:
+                if not waiter.done():
+                    waiter.set_result(None)
+            del self._waiters[:waiters]
+        self.residents.evict_idle(self._agendas)
+        if self._has_mail or (self.backlog.pending and self._room() > 0):
+            self._stirred.set()
+
+    async def _gather(self) -> set[tuple[str, str]]:
+        """Put mail and stranded actors on the agenda. Returns the dedupe keys that the mail repeats."""
+        store, had_mail = self._around.store, self._has_mail
+        self._has_mail = False
+        try:
+            rows = await store.mail(self._lease, _MAIL_PER_TURN, _MAIL_BYTES_PER_TURN) if had_mail else []
+            mail, garbled = _read_mail(rows)
+            stranded = await self.backlog.next_page(self._room())
+            await self.residents.admit([*stranded, *((message.kind, message.to) for message in mail)])
+            for kind in self._kinds.values():
+                await kind.prepare([message for message in mail if message.kind == kind.name])
+            recipients = [self.residents.get((message.kind, message.to)) for message in mail]
+            keys = {
+                (r.uid, m.dedupe_key): None
+                for r, m in zip(recipients, mail, strict=True)
+                if r and m.dedupe_key
+            }
+            seen = await store.seen(keys)
+        except CtrlflowError:
+            self._has_mail = True
+            self.backlog.start_over()
+            raise
+        if len(rows) == _MAIL_PER_TURN or sum(len(data) for _, data in rows) >= _MAIL_BYTES_PER_TURN:
+            self._has_mail = True
+            self.mail_read.clear()
+        else:
+            self.mail_read.set()
+        self._batch.changes.consumed += [(position,) for position, _ in rows]
+        for data, error in garbled:
+            self._batch.bury(self._around.ids.new(), "", data, error, INGRESS)
+        for address in stranded:
+            if resident := self.residents.get(address):
+                self._agenda(resident).queued = True
+        for resident, message in zip(recipients, mail, strict=True):
+            if resident:
+                self._agenda(resident).mail.append(message)
+            else:
+                self._batch.reject(message, _unreadable(message))
+        return seen
+
+    def _decide(
+        self, resident: Resident, agenda: Agenda, seen: set[tuple[str, str]], batch: Batch, now: int
+    ) -> Commands | None:
+        """The commands to start after the commit, or None if the actor has failed and is set aside."""
+        actor = resident.actor
+        try:
+            for number, outcome, at in agenda.reports:
+                if resident.tasks.pop(number, None):
+                    actor.report(number, outcome, at)
+            verdicts = [self._deliver(resident, message, seen, now) for message in agenda.mail]
+            actor.settle(now)
+            summary = actor.summary()
+            runs = summary is not None and summary.busy and self._admit(resident, agenda.queued)
+            commands = actor.take_commands(now) if runs and resident.partition not in self.leaving else ()
+        except Exception:
+            log.exception(
+                "An actor failed, and is left as it was last stored", **{resident.kind.name: resident.id}
+            )
+            for message in agenda.mail:
+                batch.reject(message, _unreadable(message))
+            self._evict(resident)
+            return None
+        for message, verdict in zip(agenda.mail, verdicts, strict=True):
+            if isinstance(verdict, CtrlflowError):
+                batch.reject(message, verdict)
+            else:
+                batch.accept(message)
+                if verdict:
+                    batch.changes.seen.append(verdict)
+        busy = summary is not None and summary.busy
+        batch.record(resident, summary, self._lease.epoch if runs else NO_RUNNER if busy else None, now)
+        if not runs:
+            self.residents.active.pop(resident, None)
+        return commands
+
+    def _deliver(
+        self, resident: Resident, message: Message, seen: set[tuple[str, str]], now: int
+    ) -> CtrlflowError | tuple[str, str] | None:
+        """Why the message was refused, or else the dedupe key to remember it by."""
+        key = (resident.uid, message.dedupe_key) if message.dedupe_key else None
+        if key in seen:
+            return None
+        if isinstance(message.body, Tick):
+            resident.summary = None  # its row has lost its `wake_at`
+        try:
+            resident.actor.receive(message, now)
+        except CtrlflowError as refusal:
+            return refusal
+        resident.cause = message.id
+        if key:
+            seen.add(key)
+        return key
+
+    def _admit(self, resident: Resident, queued: bool) -> bool:
+        """Whether a busy actor may have its commands carried out now, or must wait in the store."""
+        if resident not in self.residents.active:
+            # Work of its own, such as clearing up after a cancellation, takes no room for long.
+            if not resident.actor.unsettled and (self._room() <= 0 or (self.backlog.crowded and not queued)):
+                self.backlog.set_aside()
+                return False
+            self.residents.activate(resident)
+        return True
+
+    async def _commit(self, batch: Batch) -> None:
+        self._commits += 1
+        batch.changes.published = self._publisher.take_cursors()
+        # Keeping at the same commit keeps the results in it, so that an outage repeats no step.
+        position = await patiently(
+            "commit", lambda: self._around.store.commit(self._lease, self._commits, batch.changes)
+        )
+        self._publisher.add(position, batch.events)
+
+    def _dispatch(self, resident: Resident, commands: Commands) -> None:
+        actor, summary = resident.actor, resident.summary
+        for number in actor.turn.stops:
+            if task := resident.tasks.pop(number, None):
+                task.cancel()
+        actor.turn.clear()
+        for number, command in commands:
+            resident.tasks[number] = asyncio.create_task(self._perform(resident, number, command))
+        if summary and summary.wake_at is not None:
+            self.on_deadline(summary.wake_at)
+        if resident in self.residents.active:
+            if actor.unsettled:
+                self._agenda(resident)
+                self._stirred.set()
+        elif summary is None or summary.ended_at is not None or summary.busy:
+            self._evict(resident)
+        else:
+            self.residents.linger(resident)
+
+    def _evict(self, resident: Resident) -> None:
+        self.residents.evict(resident)
+        self._agendas.pop(resident, None)
+
+    async def _perform(self, resident: Resident, number: int, command: object) -> None:
+        outcome = await resident.kind.perform(command)
+        if number in resident.tasks:  # code can swallow its cancellation
+            self._agenda(resident).reports.append((number, outcome, self._around.clock.now()))
+            self._stirred.set()
+
+    def _agenda(self, resident: Resident) -> Agenda:
+        agenda = self._agendas.get(resident)
+        if agenda is None:
+            agenda = self._agendas[resident] = Agenda()
+        return agenda
+
+    def _room(self) -> int:
+        return self._around.limits.max_active_runs - len(self.residents.active)
+
+
+def _read_mail(rows: Sequence[tuple[int, bytes]]) -> tuple[list[Message], list[tuple[bytes, CtrlflowError]]]:
+    mail, garbled = [], []
+    for _, data in rows:
+        try:
+            mail.append(_read_message(data))
+        except ValueError as error:
+            garbled.append((data, CtrlflowError("invalid-message", f"A stored message is damaged: {error}.")))
+    return mail, garbled
+
+
+def _unreadable(message: Message) -> CtrlflowError:
+    return CtrlflowError(
+        "run-unreadable",
+        f"The stored {message.kind} {message.to!r} cannot be read; the worker's log has the cause. "
+        "Once it is restored from a backup, send this dead letter again.",
+    )

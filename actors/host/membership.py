@@ -1,0 +1,147 @@
+"""Keeps a worker's lease alive and its share of the partitions fair, and takes over from the dead."""
+
+import asyncio
+from collections.abc import Sequence
+from functools import partial
+
+import msgspec
+import structlog
+
+from ctrlflow.actors.host.outage import patiently
+from ctrlflow.actors.host.shares import share_of
+from ctrlflow.actors.host.surroundings import Surroundings
+from ctrlflow.actors.host.term import Term
+from ctrlflow.ports.clock import wait_for_event
+from ctrlflow.ports.store import INGRESS, Deposed, Member
+
+log = structlog.get_logger()
+
+
+class Timing(msgspec.Struct, frozen=True):
+    lease_s: float = 20.0  # how long a frozen or unreachable worker keeps its partitions
+    grace_s: float = 10.0  # how long a stopping worker waits for its steps
+    sweep_s: float = 0.2  # how often the store is looked at, for what the broker did not tell
+
+
+class Membership:
+    def __init__(self, term: Term, timing: Timing, around: Surroundings) -> None:
+        self._term = term
+        self._timing = timing
+        self._around = around
+        self._time = asyncio.get_running_loop().time
+        self.stirred = asyncio.Event()
+        self.reviewed = asyncio.Event()
+        self._interests = 0
+        self._renewed_at = self._reviewed_at = self._time()
+        self._doubt_until = 0.0
+        self._handing_over_until = 0.0
+        self._stubborn: set[int] = set()  # partitions whose steps outlasted the last handover
+        self._rest_until = 0.0
+        term.host.on_turn = self._on_turn
+
+    async def run(self, stopping: asyncio.Event) -> None:
+        while not stopping.is_set():
+            self.stirred.clear()
+            await self._review()
+            self.reviewed.set()
+            if not await wait_for_event(self.stirred, self._timing.sweep_s):
+                self._term.host.check_mail()
+
+    async def drain(self, grace_s: float) -> None:
+        """Start no more steps, and hand each partition over as soon as its steps have ended."""
+        term, store = self._term, self._around.store
+        term.host.leaving |= term.held
+        await patiently("leave", lambda: store.announce_leaving(term.lease))
+        cut_off_at = self._time() + grace_s
+        while term.held:
+            self.stirred.clear()
+            if free := set(term.held) if self._time() >= cut_off_at else await self._ready_to_go():
+                await self._give_up(free)
+            else:
+                await self._renew()
+                await wait_for_event(self.stirred, min(self._timing.sweep_s, cut_off_at - self._time()))
+
+    async def _review(self) -> None:
+        term, store = self._term, self._around.store
+        await self._renew()
+        members = await patiently("read the store", store.members)
+        me = next((member for member in members if member.epoch == term.lease.epoch), None)
+        if me is None:
+            raise Deposed
+        if await self._bury_the_dead(me, members):
+            self.stirred.set()
+            return
+        share = share_of(me, members)
+        if share.claim:
+            await term.take(share.claim)
+            self.stirred.set()
+            await self._tell_the_others()
+        await self._hand_over(share.surplus)
+        if (
+            me.role == "guest"
+            and (interests := await patiently("read the store", store.interests)) != self._interests
+        ):
+            self._interests = interests
+            term.look_for_work()
+
+    async def _renew(self) -> None:
+        if self._term.publisher.unsaved or self._time() > self._renewed_at + self._timing.lease_s / 8:
+            await self._term.host.commit_with()
+            self._renewed_at = self._time()
+
+    async def _bury_the_dead(self, me: Member, members: Sequence[Member]) -> bool:
+        # After an outage or a stall here, the others get time to show that they too were only cut off.
+        now, patience = self._time(), self._timing.lease_s / 8
+        if not me.live or now > self._reviewed_at + max(patience, 4 * self._timing.sweep_s):
+            self._doubt_until = now + patience
+        self._reviewed_at = now
+        dead = [member for member in members if not member.live and member != me and now >= self._doubt_until]
+        for member in dead:
+            if member.partitions:
+                log.warning(
+                    "Taking over from a worker",
+                    worker=member.id,
+                    pid=member.pid,
+                    lease_expired=not member.dead,
+                )
+            await patiently("take over", partial(self._around.store.end_epoch, member.epoch))
+        if dead:
+            await self._tell_the_others()
+        return bool(dead)
+
+    async def _hand_over(self, surplus: int) -> None:
+        """For balance, a partition moves only between its steps: none is ever cut off for it."""
+        host, now = self._term.host, self._time()
+        if host.leaving and (not surplus or now > self._handing_over_until):
+            self._stubborn, host.leaving = host.leaving, set()
+            self._rest_until = now + self._timing.grace_s if surplus else now
+            host.look_for_work()
+        if not surplus:
+            return
+        at_work = self._at_work()
+        if not host.leaving and now >= self._rest_until:
+            movable = sorted(
+                self._term.held - {INGRESS}, key=lambda p: (p in at_work, p in self._stubborn, -p)
+            )
+            host.leaving = set(movable[:surplus])
+            self._handing_over_until = now + self._timing.grace_s
+        if free := await self._ready_to_go():
+            await self._give_up(free)
+
+    async def _ready_to_go(self) -> set[int]:
+        async with self._term.host.between_turns:  # so that no command is decided and not yet started
+            return self._term.host.leaving - self._at_work()
+
+    async def _give_up(self, partitions: set[int]) -> None:
+        await self._term.give_up(partitions)
+        await self._tell_the_others()
+
+    def _at_work(self) -> set[int]:
+        return {resident.partition for resident in self._term.host.residents.active if resident.tasks}
+
+    def _on_turn(self) -> None:
+        if self._term.host.leaving:
+            self.stirred.set()
+
+    async def _tell_the_others(self) -> None:
+        await self._around.broker.publish(self._around.subjects.members, b"")

@@ -1,0 +1,55 @@
+"""An actor while it is in a worker's memory."""
+
+import asyncio
+
+from ctrlflow.actors.host.actor import Actor, Kind
+from ctrlflow.definitions.messages import partition_of
+from ctrlflow.ports.store import ActorRow, Summary
+
+
+class Resident:
+    __slots__ = (
+        "actor",
+        "cause",
+        "events_subject",
+        "id",
+        "kind",
+        "partition",
+        "runner",
+        "seq",
+        "stored",
+        "summary",
+        "tasks",
+        "uid",
+    )
+
+    def __init__(self, kind: Kind, id: str, uid: str, actor: Actor, events_subject: str) -> None:
+        self.kind = kind
+        self.id = id
+        self.uid = uid
+        self.actor = actor
+        self.partition = partition_of(id)
+        self.events_subject = events_subject
+        self.seq = 0
+        self.cause: str | None = None
+        self.tasks: dict[int, asyncio.Task[None]] = {}  # its commands under way
+        self.stored = False
+        # What its row is known to say. No summary makes the next commit write the row.
+        self.summary: Summary | None = None
+        self.runner: int | None = None
+
+    def row(self, summary: Summary, runner: int | None) -> ActorRow:
+        return ActorRow(
+            self.uid,
+            self.kind.name,
+            self.id,
+            self.partition,
+            summary.status,
+            summary.family,
+            runner,
+            summary.wake_at,
+            summary.definition,
+            summary.revision,
+            summary.started_at,
+            summary.ended_at,
+        )

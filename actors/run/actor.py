@@ -1,0 +1,254 @@
+"""The run as an actor: its life from the first message to the last Fact."""
+
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from ctrlflow.actors.host.actor import Turn
+from ctrlflow.actors.run.commands import Identity, Invoke, Outcome
+from ctrlflow.actors.run.interpreter import OUTCOME_BYTES, Interpreter
+from ctrlflow.actors.run.program import Program
+from ctrlflow.actors.run.signals import Signals
+from ctrlflow.actors.run.state import Calling, Delegating, Field, Header, KeptSignal, Part, Strand
+from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.faults import FaultRecord, caused_by
+from ctrlflow.definitions.limits import Limits, setting
+from ctrlflow.definitions.messages import Call, Cancel, Message, Origin, Recall, Reply, Signal, Start, Tick
+from ctrlflow.definitions.values import Value, decode, encode
+from ctrlflow.ports.store import Summary
+
+# The status of a run that has not started, and for which signals are kept.
+PENDING = "pending"
+
+
+def run_not_found(id: str) -> CtrlflowError:
+    return CtrlflowError("run-not-found", f"There is no run {id!r}. `ctrlflow list` shows those there are.")
+
+
+def flow_not_found(flow: str, what: str = "flow") -> CtrlflowError:
+    return CtrlflowError("flow-not-found", f"No {what} {flow!r} is deployed. Check the name, or deploy it.")
+
+
+class RunActor:
+    def __init__(
+        self, id: str, uid: str, header: Header, flows: Mapping[str, Program], limits: Limits
+    ) -> None:
+        self.id = id
+        self.uid = uid
+        self.header = header
+        self.turn = Turn()
+        self._flows = flows
+        self._limits = limits
+        self._signals = Signals(self.turn)
+        self._interpreter: Interpreter | None = None
+
+    def restore(self, program: Program | None, parts: Sequence[Part]) -> None:
+        for signal in sorted((p for p in parts if isinstance(p, KeptSignal)), key=lambda kept: kept.number):
+            self._signals.keep(signal)
+        if program:
+            strands = [part for part in parts if isinstance(part, Strand)]
+            self._interpret(program).restore(strands, [part for part in parts if isinstance(part, Field)])
+
+    @property
+    def origin(self) -> Origin:
+        return self.header.origin
+
+    def receive(self, message: Message, now: int) -> None:
+        match body := message.body:
+            case Start():
+                self._on_start(body, message, now)
+            case Signal():
+                self._on_signal(body, message.at, now)
+            case Tick():
+                self.header.reached = max(self.header.reached, body.reached)
+            case Cancel():
+                self._on_cancel(body)
+            case Call():
+                self._on_call(body, message, now)
+            case Recall():
+                if self._interpreter and not self.header.ending:
+                    self._interpreter.end("cancelled", Value(encode("Its caller no longer waits for it.")))
+            case Reply():
+                self._on_reply(body, message.at, now)
+        self.settle(now)
+
+    def report(self, command: int, outcome: Outcome, now: int) -> None:
+        assert self._interpreter
+        self._interpreter.answer_call(command, outcome, now)
+        self.settle(now)
+
+    def interrupted(self) -> None:
+        if self._interpreter:
+            for strand in self._interpreter.strands.calls.values():
+                assert isinstance(strand.wait, Calling)
+                strand.wait.interruptions += 1
+                self._interpreter.strands.touch(strand)
+
+    def take_commands(self, now: int) -> Sequence[tuple[int, Invoke]]:
+        return self._interpreter.take_commands(now) if self._interpreter else ()
+
+    @property
+    def unsettled(self) -> bool:
+        if not self._interpreter:
+            expiry = self._early_expiry()
+            return expiry is not None and expiry <= self.header.reached
+        if self.header.ending:
+            return self.header.ended_at is None
+        return self._interpreter.unsettled
+
+    def settle(self, now: int) -> None:
+        if not self._interpreter:
+            while self.turn.fuel > 0 and self.unsettled:
+                waited = f"within {self._limits.max_early_signal_ms / 1000:g} s of the signal"
+                self._reject_oldest(
+                    "run-not-found", f"No run {self.id!r} was started {waited}. Check the id."
+                )
+            return
+        self._interpreter.settle(now)
+        if self.header.ending and self.header.ended_at is None:
+            while self.turn.fuel > 0 and self._signals.kept:
+                self._reject_oldest("run-ended", f"The run {self.id!r} ended with no wait for this signal.")
+            if not self._signals.kept and not self._interpreter.strands.leftovers:
+                self._finish(now)
+
+    def summary(self) -> Summary | None:
+        header = self.header
+        if not self._interpreter:
+            expiry = self._early_expiry()
+            return None if expiry is None else Summary(PENDING, self.id, self.unsettled, expiry)
+        strands = self._interpreter.strands
+        busy = bool(strands.calls) or self.unsettled
+        status = header.ending if header.ending and not busy else "running" if busy else "waiting"
+        return Summary(
+            status,
+            header.family,
+            busy,
+            strands.deadlines.soonest,
+            header.flow,
+            header.revision,
+            header.started_at,
+            header.ended_at,
+        )
+
+    def _on_start(self, start: Start, message: Message, now: int) -> None:
+        input = Value(bytes(start.input))
+        if not self._interpreter:
+            if start.flow not in self._flows:
+                raise flow_not_found(start.flow)
+            self.header.scope = start.scope
+            self._begin(self._flows[start.flow], input, message, now)
+        elif start.flow != self.header.flow or input.fingerprint() != self.header.input_fingerprint:
+            other = "another input" if start.flow == self.header.flow else f"the flow {self.header.flow}"
+            raise CtrlflowError(
+                "run-conflict", f"The run {self.id!r} was started with {other}. Use a new id."
+            )
+
+    def _on_call(self, call: Call, message: Message, now: int) -> None:
+        program = self._flows.get(call.flow)
+        if self._interpreter:
+            raise CtrlflowError("run-conflict", f"The child run {self.id!r} has been started already.")
+        if not program or program.plan.profile != call.profile:
+            reason = msgspec.Raw(encode(flow_not_found(call.flow, call.profile).message))
+            self.turn.messages.append(("run", call.caller.run, Reply(call.caller, None, reason)))
+            return
+        self.header.caller, self.header.call_depth = call.caller, call.call_depth
+        self._begin(program, Value(bytes(call.input)), message, now)
+
+    def _begin(self, program: Program, input: Value, message: Message, now: int) -> None:
+        header = self.header
+        header.flow, header.revision = program.plan.flow, program.revision
+        header.family, header.origin = message.family, message.origin
+        header.input_fingerprint, header.started_at = input.fingerprint(), now
+        started = {"flow": header.flow, "revision": header.revision}
+        if header.caller:
+            started["parent"] = header.caller.run
+        if header.scope is not None:
+            started["scope"] = header.scope
+        self.turn.facts.append(("started", started | self.turn.show("input", input, OUTCOME_BYTES)))
+        self._interpret(program).start(input, now)
+
+    def _interpret(self, program: Program) -> Interpreter:
+        run = Identity(self.id, self.uid, self.header.started_at)
+        self._interpreter = Interpreter(run, program, self.header, self.turn, self._signals, self._limits)
+        return self._interpreter
+
+    def _on_signal(self, signal: Signal, at: int, now: int) -> None:
+        if self.header.ending:
+            raise self._ended()
+        token = signal.resume_token
+        taker = self._signals.taker(signal, token)
+        if token is not None and not (
+            taker and self._interpreter and not self._interpreter.strands.overdue(taker, at)
+        ):
+            raise CtrlflowError(
+                "invalid-token",
+                f"The run {self.id!r} has no open wait for {signal.signal_kind} {signal.signal_key} with "
+                "that token: it is wrong, used or past its deadline. `ctrlflow status` shows the open waits.",
+            )
+        if not taker and len(self._signals.kept) >= self._limits.max_kept_signals:
+            raise CtrlflowError(
+                "too-many-signals",
+                f"The run {self.id!r} already keeps {len(self._signals.kept):,} signals that no wait wants. "
+                f"Check their kind and key, or raise {setting('max_kept_signals')}.",
+            )
+        kind, key = signal.signal_kind, signal.signal_key
+        kept = KeptSignal(self.header.next_number(), at, kind, key, token, Value(encode(signal)))
+        self.turn.add(kept.key, kept)
+        self._signals.keep(kept)
+        if self._interpreter and not taker:
+            self.turn.facts.append(("signal.kept", {"signalKind": kind, "signalKey": key}))
+
+    def _on_cancel(self, cancel: Cancel) -> None:
+        if not self._interpreter:
+            raise run_not_found(self.id)
+        if not self.header.ending:
+            self._interpreter.end("cancelled", Value(encode(cancel.reason)))
+        elif self.header.ending != "cancelled":
+            raise self._ended()
+
+    def _on_reply(self, reply: Reply, at: int, now: int) -> None:
+        if not self._interpreter or reply.caller.uid != self.uid:
+            return
+        strand = self._interpreter.strands.children.get(reply.caller.wait)
+        if not strand or self._interpreter.strands.overdue(strand, at):
+            return
+        assert isinstance(strand.wait, Delegating)
+        result, path, child = Value(bytes(reply.result)), strand.frames[-1].path, strand.wait.child
+        outcome: Value | FaultRecord
+        match reply.ending:
+            case "completed":
+                outcome = result
+            case "failed":
+                summary = f"The child run {child} failed"
+                outcome = caused_by("child-failed", summary, path, [FaultRecord.of(result)], self._limits)
+            case "cancelled":
+                outcome = FaultRecord("child-cancelled", f"The child run {child} was cancelled.", False, path)
+            case None:
+                outcome = FaultRecord("flow-not-found", decode(result.json), False, path)
+        self._interpreter.answer_wait(strand, outcome, "child", now)
+
+    def _finish(self, now: int) -> None:
+        header = self.header
+        assert header.ending and header.result
+        header.ended_at = now
+        name = {"completed": "output", "failed": "fault", "cancelled": "reason"}[header.ending]
+        data = self.turn.show(name, header.result, OUTCOME_BYTES)
+        if "faultRef" in data:
+            fault = FaultRecord.of(header.result)
+            data["fault"] = FaultRecord(fault.code, fault.message, fault.retryable, fault.path)
+        self.turn.facts.append((header.ending, data))
+        if header.caller:
+            self.turn.messages.append(
+                ("run", header.caller.run, Reply(header.caller, header.ending, header.result.raw))
+            )
+
+    def _ended(self) -> CtrlflowError:
+        return CtrlflowError("run-ended", f"The run {self.id!r} has already ended as {self.header.ending}.")
+
+    def _early_expiry(self) -> int | None:
+        oldest = next(iter(self._signals.kept.values()), None)
+        return oldest.at + self._limits.max_early_signal_ms if oldest else None
+
+    def _reject_oldest(self, code: str, message: str) -> None:
+        self.turn.fuel -= 1
+        self._signals.reject(next(iter(self._signals.kept.values())), CtrlflowError(code, message))

@@ -1,0 +1,86 @@
+"""Calls one of a flow's functions, and turns whatever comes of it into an outcome."""
+
+import asyncio
+from typing import Protocol
+
+from ctrlflow.actors.run.catalog import Flow
+from ctrlflow.actors.run.commands import Answer, Invoke, Outcome
+from ctrlflow.actors.run.runtime import Provisions, Runtime
+from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.faults import LONGEST_MESSAGE, Fault, FaultRecord, shortened
+from ctrlflow.definitions.limits import Limits
+from ctrlflow.definitions.plan import Code
+from ctrlflow.definitions.values import decode, to_value
+from ctrlflow.ports.runner import CodeRunner
+
+_LONGEST_TRACEBACK = 16_000
+
+
+class Caller(Protocol):
+    async def call(self, command: Invoke, flow: Flow, code: Code) -> Outcome:
+        """Raises only when it is cancelled."""
+
+
+class CodeCaller:
+    def __init__(self, runner: CodeRunner, provisions: Provisions, limits: Limits) -> None:
+        self._runner = runner
+        self._provisions = provisions
+        self._limits = limits
+
+    async def call(self, command: Invoke, flow: Flow, code: Code) -> Outcome:
+        runtime = Runtime(command, flow.revision.plan.state, self._provisions, self._limits)
+        path = command.callee.path
+        try:
+            function = await self._runner.load(flow.id, flow.revision, code)
+            result = await function(runtime, decode(command.input.json), decode(code.config))
+        except Fault as fault:
+            result = fault
+        except GeneratorExit:
+            raise
+        except BaseException as error:  # sys.exit() in a step must not end the worker
+            task = asyncio.current_task()
+            if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
+                runtime._cancelled = True
+                raise
+            return self._code_error(error, path)
+        try:
+            if isinstance(result, Fault):
+                return self._record(result, path)
+            return _misfit(result, command, code) or self._answer(result, command, code, runtime)
+        except CtrlflowError as error:
+            return FaultRecord(error.code, shortened(error.message, LONGEST_MESSAGE), False, path)
+        except Exception as error:  # the result's own methods are users' code too
+            return self._code_error(error, path)
+
+    def _answer(self, result: object, command: Invoke, code: Code, runtime: Runtime) -> Answer:
+        value = to_value(result, f"The result of {code.export}", self._limits)
+        if value.json == command.input.json:
+            value = command.input  # whose hash is known, and which is stored already
+        return Answer(value, None if runtime._state is None else runtime._state.writes())
+
+    def _record(self, fault: Fault, path: str) -> FaultRecord:
+        data = decode(to_value(fault.data, f"The data of the fault {fault.code}", self._limits).json)
+        code, message = (shortened(str(text), LONGEST_MESSAGE) for text in (fault.code, fault.message))
+        return FaultRecord(code, message, bool(fault.retryable), path, data)
+
+    def _code_error(self, error: BaseException, path: str) -> FaultRecord:
+        try:
+            message = f"{type(error).__name__}: {error}".removesuffix(": ")
+        except Exception:
+            message = type(error).__name__
+        traceback = shortened(self._runner.describe(error), _LONGEST_TRACEBACK)
+        return FaultRecord("code-error", shortened(message, LONGEST_MESSAGE), True, path, traceback=traceback)
+
+
+def _misfit(result: object, command: Invoke, code: Code) -> FaultRecord | None:
+    role = command.callee.role
+    if role == "predicate" and not isinstance(result, bool):
+        fault, remedy = "predicate-not-boolean", "Return exactly True or False"
+    elif role == "selector" and not isinstance(result, list | tuple):
+        fault, remedy = "selector-not-array", "Return a list of the items"
+    else:
+        return None
+    message = (
+        f"{code.export} returned {'None' if result is None else f'a {type(result).__name__}'}. {remedy}."
+    )
+    return FaultRecord(fault, message, False, command.callee.path)

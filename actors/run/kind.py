@@ -1,0 +1,91 @@
+"""Runs as the host sees them: how one is made, restored, and has its commands carried out."""
+
+from collections.abc import Sequence
+
+import structlog
+
+from ctrlflow.actors.run.actor import RunActor, flow_not_found
+from ctrlflow.actors.run.catalog import Catalog, Flow
+from ctrlflow.actors.run.code import Caller
+from ctrlflow.actors.run.commands import Identity, Invoke, Outcome
+from ctrlflow.actors.run.instant import call_instant
+from ctrlflow.actors.run.logic import Callee
+from ctrlflow.actors.run.program import WHOLE_CALL, Program
+from ctrlflow.actors.run.state import Header, Part
+from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.faults import FaultRecord
+from ctrlflow.definitions.limits import Limits
+from ctrlflow.definitions.messages import Call, Message, Start
+from ctrlflow.definitions.plan import Code
+from ctrlflow.definitions.values import Value
+from ctrlflow.ports.clock import Clock
+from ctrlflow.ports.store import StoreUnavailable
+
+log = structlog.get_logger()
+
+_SUSPECT_AFTER = 2  # workers that died with the step under way
+
+
+class RunKind:
+    name = "run"
+    header_type = Header
+    part_type = Part
+
+    def __init__(
+        self, catalog: Catalog, code: Caller, suspects: Caller, clock: Clock, limits: Limits
+    ) -> None:
+        """`suspects` calls the steps that may be what keeps killing their workers."""
+        self._catalog = catalog
+        self._code = code
+        self._suspects = suspects
+        self._clock = clock
+        self._limits = limits
+        self._startable: dict[str, Program] = {}  # the flows that the messages in hand ask for
+
+    async def prepare(self, messages: Sequence[Message]) -> None:
+        names = {m.body.flow: None for m in messages if isinstance(m.body, Start | Call)}
+        self._startable.clear()
+        for name, revision in (await self._catalog.current(names)).items():
+            try:
+                self._startable[name] = (await self._catalog.revision(revision)).stored
+            except StoreUnavailable:
+                raise
+            except CtrlflowError as error:
+                log.error("A deployed flow cannot be read; deploy it again", flow=name, cause=error.message)
+
+    def create(self, id: str, uid: str) -> RunActor:
+        return RunActor(id, uid, Header(), self._startable, self._limits)
+
+    async def restore(self, id: str, uid: str, header: Header, parts: Sequence[Part]) -> RunActor:
+        actor = RunActor(id, uid, header, self._startable, self._limits)
+        actor.restore((await self._catalog.revision(header.revision)).stored if header.flow else None, parts)
+        return actor
+
+    async def perform(self, command: Invoke) -> Outcome:
+        target, path = command.callee.target, command.callee.path
+        flow = await self._catalog.revision(command.revision)
+        if isinstance(target, Code):
+            caller = self._code if command.interruptions < _SUSPECT_AFTER else self._suspects
+            outcome = await caller.call(command, flow, target)
+            if isinstance(outcome, FaultRecord):
+                log.warning(
+                    "Step failed", run=command.run.id, path=path, code=outcome.code, cause=outcome.message
+                )
+            return outcome
+        callee = flow if path == WHOLE_CALL else await self._instant(target)
+        if not callee:
+            error = flow_not_found(target, "InstantCtrlFlow")
+            return FaultRecord(error.code, error.message, False, path)
+        return await call_instant(command, callee.in_memory, self.perform, self._clock, self._limits)
+
+    async def call_unstored(self, name: str, input: Value, id: str) -> Outcome | None:
+        """Call an instant flow outside any stored run. None if there is no such flow."""
+        flow = await self._instant(name)
+        if not flow:
+            return None
+        run = Identity(id, id, self._clock.now())
+        return await self.perform(Invoke(run, flow.id, Callee(name, WHOLE_CALL), input, {}, 0, 0))
+
+    async def _instant(self, name: str) -> Flow | None:
+        flow = await self._catalog.newest(name)
+        return flow if flow and flow.revision.plan.profile == "InstantCtrlFlow" else None

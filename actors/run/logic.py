@@ -1,0 +1,128 @@
+"""How a statement behaves: told what has happened to its frame, it answers with the next move."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Generic, Literal, TypeVar
+
+import msgspec
+
+from ctrlflow.actors.run.state import Frame, Wait
+from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.faults import FaultRecord
+from ctrlflow.definitions.limits import Limits
+from ctrlflow.definitions.plan import Body, Code, Statement
+from ctrlflow.definitions.values import Value, encode, within_limits
+
+NOTHING = Value(b"null")  # what a frame holds once it has no more use for its input
+
+
+class Finish(msgspec.Struct, gc=False):
+    value: Value
+
+
+class Raise(msgspec.Struct, gc=False):
+    fault: FaultRecord
+
+
+class Enter(msgspec.Struct, gc=False):
+    """Run `body`, whose statements' paths go on from `path`. At the deadline, `on_deadline` is asked."""
+
+    body: Body
+    value: Value
+    path: str
+    deadline: int | None = None
+
+
+class Suspend(msgspec.Struct, gc=False):
+    wait: Wait
+    deadline: int | None = None
+
+
+class EndFlow(msgspec.Struct, gc=False):
+    value: Value
+
+
+Next = Finish | Raise | Enter | Suspend | EndFlow
+
+
+class Callee(msgspec.Struct, gc=False):
+    """What a frame that is Calling calls: a function, or an instant flow by its FQN."""
+
+    target: Code | str
+    path: str
+    role: Literal["step", "predicate", "selector"] = "step"
+
+
+class Context:
+    """What a statement may know of its run."""
+
+    __slots__ = ("call_depth", "limits", "now", "uid")
+
+    def __init__(self, uid: str, limits: Limits, call_depth: int) -> None:
+        self.uid = uid
+        self.limits = limits
+        self.call_depth = call_depth
+        self.now = 0
+
+    def derive(self, purpose: str, path: str) -> str:
+        """128 bits that are the same after a restart, and differ for every other run and path."""
+        return hashlib.sha256(f"{purpose}\n{self.uid}\n{path}".encode()).hexdigest()[:32]
+
+    def finish_with(self, output: object, frame: Frame) -> Next:
+        """Finish with a value put together from others, which may pass a limit that none of them did."""
+        try:
+            return Finish(within_limits(encode(output), f"The output of {frame.path}", self.limits))
+        except CtrlflowError as error:
+            return refuse(error, frame)
+
+
+def refuse(error: CtrlflowError, frame: Frame) -> Raise:
+    return Raise(FaultRecord(error.code, error.message, False, frame.path))
+
+
+S = TypeVar("S", bound=Statement, covariant=True)
+
+
+class Logic(Generic[S]):
+    """A statement overrides `begin`, and whatever its own moves can lead to."""
+
+    def __init__(self, statement: S, following: str | None) -> None:
+        self.statement = statement
+        self.following = following  # the id of the next statement in its body
+
+    def begin(self, frame: Frame, run: Context) -> Next:
+        raise NotImplementedError
+
+    def callee(self, frame: Frame) -> Callee:
+        raise NotImplementedError
+
+    def on_answer(self, frame: Frame, answer: Value, run: Context) -> Next:
+        """Its code, signal or child has given a value."""
+        return Finish(answer)
+
+    def on_deadline(self, frame: Frame, run: Context) -> Next:
+        """All that was inside it has been cancelled."""
+        raise NotImplementedError
+
+    def on_body(self, frame: Frame, output: Value, run: Context) -> Next:
+        return Finish(output)
+
+    def on_fault(self, frame: Frame, fault: FaultRecord, run: Context) -> Next:
+        """Its body has faulted. To Raise, leave the frame as it is: a failed run keeps its frames."""
+        return Raise(fault)
+
+    # The rest is for statements that are Forking.
+
+    def strand(self, frame: Frame, index: int) -> Enter:
+        raise NotImplementedError
+
+    @property
+    def outlives_faults(self) -> bool:
+        return False
+
+    def on_strand(self, frame: Frame, index: int, output: Value, run: Context) -> Next | None:
+        """A move cancels the other strands; None waits for them."""
+        return None
+
+    def on_joined(self, frame: Frame, results: Sequence[Value], run: Context) -> Next:
+        raise NotImplementedError

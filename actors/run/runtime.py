@@ -1,0 +1,178 @@
+"""The `runtime` that a flow's functions are given."""
+
+import asyncio
+import hashlib
+import inspect
+import re
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from datetime import datetime
+from typing import Any
+
+import msgspec
+import structlog
+
+from ctrlflow.actors.run.commands import Invoke
+from ctrlflow.definitions.facts import moment
+from ctrlflow.definitions.faults import Fault
+from ctrlflow.definitions.limits import Limits
+from ctrlflow.definitions.plan import StateField
+from ctrlflow.definitions.values import Value, decode, to_value
+
+Effect = Callable[["Runtime", Any, Any], Any]
+
+_ATTEMPT = re.compile(r"@(\d+)")
+
+
+class Provisions(msgspec.Struct, frozen=True):
+    """What the application that hosts the worker offers to flows."""
+
+    effects: Mapping[str, Effect] = {}
+    services: Any = {}
+
+
+class State(MutableMapping[str, Any]):
+    """A run's state as one call sees it. Nobody else sees its changes until its result is committed."""
+
+    def __init__(
+        self, committed: Mapping[str, Value], fields: Mapping[str, StateField], limits: Limits
+    ) -> None:
+        self._committed = committed
+        self._fields = fields
+        self._limits = limits
+        self._names = dict.fromkeys(sorted(committed))
+        self._handed_out: dict[str, Any] = {}  # the code may change these in place
+        self._assigned: set[str] = set()
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._names:
+            raise KeyError(name)
+        if name not in self._handed_out:
+            self._handed_out[name] = decode(self._committed[name].json)
+        return self._handed_out[name]
+
+    def __setitem__(self, name: str, data: Any) -> None:
+        field = self._fields.get(name)
+        if field is None:
+            declared = ", ".join(self._fields) or "no field"
+            raise _invalid(
+                f"The state has no field {name!r}. Declare it in the StateDef, which has {declared}."
+            )
+        if not field.accepts(data):
+            raise _invalid(
+                f"The state's {name!r} is declared as {field.type}, and was given a {type(data).__name__}. "
+                "Change the value, or the StateDef."
+            )
+        self._names[name] = None
+        self._handed_out[name] = data
+        self._assigned.add(name)
+
+    def __delitem__(self, name: str) -> None:
+        if name in self._names and not self._fields[name].optional:
+            raise _invalid(f"The state's {name!r} cannot be unset. Add ? to its type in the StateDef.")
+        del self._names[name]
+        self._handed_out.pop(name, None)
+        self._assigned.add(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def writes(self) -> dict[str, Value | None]:
+        writes: dict[str, Value | None] = dict.fromkeys(sorted(self._assigned - self._names.keys()))
+        for name, data in self._handed_out.items():
+            value = to_value(data, f"The state's {name!r}", self._limits, "invalid-state")
+            if name in self._assigned or decode(self._committed[name].json) != data:
+                writes[name] = value
+        return writes
+
+
+def _invalid(message: str) -> Fault:
+    return Fault("invalid-state", message, retryable=False)
+
+
+class Runtime:
+    """A function's way to its run, and to what the host provides."""
+
+    __slots__ = ("_cancelled", "_command", "_fields", "_limits", "_loop", "_provisions", "_state")
+
+    def __init__(
+        self, command: Invoke, fields: Mapping[str, StateField], provisions: Provisions, limits: Limits
+    ) -> None:
+        self._command = command
+        self._fields = fields
+        self._provisions = provisions
+        self._limits = limits
+        self._loop = asyncio.get_running_loop()
+        self._state: State | None = None
+        self._cancelled = False
+
+    @property
+    def run_id(self) -> str:
+        return self._command.run.id
+
+    @property
+    def run_started_at(self) -> datetime:
+        return moment(self._command.run.started_at)
+
+    @property
+    def path(self) -> str:
+        """Names this occurrence of the statement, such as `lines[3]/reserving@2/reserve`."""
+        return self._command.callee.path
+
+    @property
+    def attempt(self) -> int:
+        """The attempt of the nearest enclosing Retry, from 1."""
+        return int(["1", *_ATTEMPT.findall(self.path)][-1])
+
+    @property
+    def idempotency_key(self) -> str:
+        """The same when this occurrence runs again, after a crash or by a Retry, and otherwise unique."""
+        return hashlib.sha256(f"{self._command.run.uid}\n{_ATTEMPT.sub('', self.path)}".encode()).hexdigest()[
+            :32
+        ]
+
+    @property
+    def log(self) -> Any:
+        """A structlog logger whose lines carry the run and the path."""
+        return structlog.get_logger().bind(run=self.run_id, path=self.path)
+
+    @property
+    def cancelled(self) -> bool:
+        """True once the result is no longer wanted. A plain function that takes long should look."""
+        return self._cancelled
+
+    @property
+    def state(self) -> MutableMapping[str, Any]:
+        if self._state is None:
+            self._state = State(self._command.state, self._fields, self._limits)
+        return self._state
+
+    @property
+    def services(self) -> Any:
+        return self._provisions.services
+
+    def call_effect(self, name: str, input: Any = None, config: Any = None) -> Any:
+        """Call an effect that the host registered. Await it in an `async def`; in a plain one it blocks."""
+        call = self._call_effect(name, input, {} if config is None else config)
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            return asyncio.run_coroutine_threadsafe(call, self._loop).result()
+        return call
+
+    async def _call_effect(self, name: str, input: Any, config: Any) -> Any:
+        effect = self._provisions.effects.get(name)
+        if effect is None:
+            message = (
+                f"This worker has no effect {name!r}. Register it with Engine(effects={{{name!r}: ...}})."
+            )
+            raise Fault("runtime-capability-unavailable", message, retryable=False)
+        if inspect.iscoroutinefunction(effect):
+            return await effect(self, input, config)
+        result = await asyncio.to_thread(effect, self, input, config)
+        return await result if inspect.isawaitable(result) else result

@@ -1,0 +1,21 @@
+from ctrlflow.actors.run.logic import Callee, Context, Logic, Next, Raise, Suspend
+from ctrlflow.actors.run.state import Calling, Delegating, Frame
+from ctrlflow.definitions import plan
+from ctrlflow.definitions.faults import FaultRecord
+from ctrlflow.definitions.limits import setting
+
+
+class CallFlow(Logic[plan.CallFlow]):
+    def begin(self, frame: Frame, run: Context) -> Next:
+        if run.call_depth >= run.limits.max_call_depth:
+            message = (
+                f"Calling {self.statement.flow} would nest flows more than {run.limits.max_call_depth} deep. "
+                f"End the recursion sooner, or raise {setting('max_call_depth')}."
+            )
+            return Raise(FaultRecord("call-too-deep", message, False, frame.path))
+        if self.statement.profile == "InstantCtrlFlow":
+            return Suspend(Calling())
+        return Suspend(Delegating(run.derive("child", frame.path)))
+
+    def callee(self, frame: Frame) -> Callee:
+        return Callee(self.statement.flow, frame.path)

@@ -1,0 +1,226 @@
+"""A run's tree of strands and all that they wait for: opening, closing and cancelling."""
+
+import heapq
+from collections import deque
+from collections.abc import Iterable
+
+from ctrlflow.actors.host.actor import Turn
+from ctrlflow.actors.run.deadlines import Deadlines
+from ctrlflow.actors.run.program import WHOLE_CALL, Program
+from ctrlflow.actors.run.signals import Signals
+from ctrlflow.actors.run.state import (
+    Calling,
+    Delegating,
+    Forking,
+    Header,
+    Listening,
+    Strand,
+    Wait,
+)
+from ctrlflow.actors.run.waits import wait_handle
+from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.messages import Recall
+
+
+class Fork:
+    """A Forking strand with the strands that it has begun."""
+
+    __slots__ = ("frame", "result_bytes", "running", "shape", "strand", "strands")
+
+    def __init__(self, strand: Strand, shape: Forking) -> None:
+        self.strand = strand
+        self.frame = strand.frames[-1]
+        self.shape = shape
+        self.strands: list[Strand] = []
+        self.running = 0
+        self.result_bytes = 0
+
+    @property
+    def has_room(self) -> bool:
+        return self.running < self.shape.width and self.frame.count < self.shape.total
+
+
+class Strands:
+    def __init__(self, program: Program, header: Header, turn: Turn, signals: Signals) -> None:
+        self.program = program
+        self.header = header
+        self.turn = turn
+        self.signals = signals
+        self.deadlines = Deadlines()
+        # These three are keyed by the number of the waiting frame.
+        self.calls: dict[int, Strand] = {}
+        self.children: dict[int, Strand] = {}
+        self.forks: dict[int, Fork] = {}
+        self.unstarted: list[int] = []  # calls that have not been handed out
+        self._roomy: list[int] = []  # a heap that holds at least the forks that have room
+        # Cancelled already, with their waits still to be announced as closed; and whether to keep the frames.
+        self.leftovers: deque[tuple[Strand, bool]] = deque()
+
+    def restore(self, strands: Iterable[Strand]) -> None:
+        live = [self.header.root]
+        self._find_fork(self.header.root)
+        for strand in sorted(strands, key=lambda strand: strand.number):  # forks come before their strands
+            if fork := self.forks.get(strand.fork):
+                fork.strands.append(strand)
+                fork.running += strand.result is None
+                fork.result_bytes += len(strand.result.json) if strand.result else 0
+                self._find_fork(strand)
+                live.append(strand)
+            else:
+                self.leftovers.append((strand, False))
+        for strand in sorted((s for s in live if s.frames), key=lambda strand: strand.frames[-1].number):
+            for frame in strand.frames:
+                self.deadlines.add(strand, frame)
+            if not isinstance(strand.wait, Forking):
+                self._index(strand)
+        if self.header.ending == "failed":
+            self.freeze()
+
+    def touch(self, strand: Strand) -> None:
+        if strand.number:  # the root is in the header
+            self.turn.parts[strand.key] = strand
+
+    def spawn(self, fork: Fork) -> Strand:
+        strand = Strand(self.header.next_number(), fork=fork.frame.number, index=fork.frame.count)
+        fork.frame.count += 1
+        fork.running += 1
+        fork.strands.append(strand)
+        self.touch(fork.strand)
+        self.turn.add(strand.key, strand)
+        return strand
+
+    def make_room(self, fork: Fork) -> None:
+        fork.running -= 1
+        heapq.heappush(self._roomy, fork.frame.number)
+
+    def fork_with_room(self) -> Fork | None:
+        while self._roomy:
+            fork = self.forks.get(self._roomy[0])
+            if fork and fork.has_room:
+                return fork
+            heapq.heappop(self._roomy)
+        return None
+
+    def set_deadline(self, strand: Strand, deadline: int | None) -> None:
+        frame = strand.frames[-1]
+        frame.number = self.header.next_number()
+        if deadline is not None:
+            frame.deadline = deadline
+            self.deadlines.add(strand, frame)
+
+    def overdue(self, strand: Strand, now: int) -> bool:
+        """Whether a deadline around it has passed, whose tick will cancel it."""
+        soonest = self.deadlines.soonest
+        if soonest is None or soonest >= now:
+            return False
+        while not any(frame.deadline is not None and frame.deadline < now for frame in strand.frames):
+            if not strand.number:
+                return False
+            strand = self.forks[strand.fork].strand
+        return True
+
+    def open(self, strand: Strand, wait: Wait, deadline: int | None) -> None:
+        strand.wait = wait
+        self.set_deadline(strand, deadline)
+        self._index(strand)
+        if not isinstance(wait, Calling) and (handle := wait_handle(strand)):
+            if isinstance(wait, Listening):
+                handle |= self.turn.show("config", wait.config)
+                handle |= self.turn.show("input", strand.frames[-1].value)
+            self.turn.facts.append(("wait.opened", handle))
+
+    def close(self, strand: Strand, reason: str) -> None:
+        """End its wait. Whatever strands it forked are cancelled."""
+        if fork := self._unindex(strand):
+            self._cancel_below(fork, keep=False)
+        self._announce(strand, reason)
+
+    def cut(self, strand: Strand, depth: int) -> None:
+        """Cancel all that is going on above its first `depth` frames."""
+        self.close(strand, "cancelled")
+        while len(strand.frames) > depth:
+            self.deadlines.remove(strand.frames.pop())
+
+    def freeze(self) -> None:
+        """Cancel everything, but keep the frames and the finished strands: the run has failed."""
+        root = self.header.root
+        if fork := self._halt(root):
+            self._cancel_below(fork, keep=True)
+        else:
+            self._announce(root, "cancelled")
+
+    def clear_leftover(self) -> None:
+        strand, keep = self.leftovers.popleft()
+        self._announce(strand, "cancelled")
+        if keep:
+            self.touch(strand)
+        else:
+            self.turn.drop(strand.key)
+
+    def _find_fork(self, strand: Strand) -> None:
+        if isinstance(strand.wait, Forking):
+            self._index(strand)
+
+    def _index(self, strand: Strand) -> None:
+        wait, number = strand.wait, strand.frames[-1].number
+        if isinstance(wait, Calling):
+            self.calls[number] = strand
+            self.unstarted.append(number)
+        elif isinstance(wait, Listening):
+            self.signals.open(wait, strand)
+        elif isinstance(wait, Delegating):
+            self.children[number] = strand
+        elif isinstance(wait, Forking):
+            self.forks[number] = Fork(strand, wait)
+            heapq.heappush(self._roomy, number)
+
+    def _unindex(self, strand: Strand) -> Fork | None:
+        wait = strand.wait
+        if wait is None:
+            return None
+        frame = strand.frames[-1]
+        self.deadlines.remove(frame)
+        if isinstance(wait, Calling):
+            if self.calls.pop(frame.number, None):
+                self.turn.stops.append(frame.number)
+        elif isinstance(wait, Listening):
+            self.signals.close(wait)
+        elif isinstance(wait, Delegating):
+            del self.children[frame.number]
+        return self.forks.pop(frame.number, None)
+
+    def _halt(self, strand: Strand) -> Fork | None:
+        for frame in strand.frames:
+            self.deadlines.remove(frame)
+        return self._unindex(strand)
+
+    def _cancel_below(self, top: Fork, keep: bool) -> None:
+        forks = [top]
+        while forks:
+            for strand in forks.pop().strands:
+                if fork := self._halt(strand):
+                    forks.append(fork)
+                if not keep or (strand.wait and not fork):
+                    self.leftovers.append((strand, keep))
+
+    def _announce(self, strand: Strand, reason: str) -> None:
+        wait = strand.wait
+        if wait is None:
+            return
+        frame = strand.frames[-1]
+        if isinstance(wait, Calling):
+            if frame.path != WHOLE_CALL:
+                path = self.program.logic[frame.statement].callee(frame).path
+                self.turn.facts.append(("step.cancelled", {"path": path}))
+        elif handle := wait_handle(strand):
+            self.turn.facts.append(("wait.closed", handle | {"reason": reason}))
+            if isinstance(wait, Delegating) and reason == "cancelled":
+                self.turn.messages.append(("run", wait.child, Recall()))
+            elif isinstance(wait, Listening):
+                for signal in self.signals.meant_for(wait):
+                    message = (
+                        f"The wait {frame.path}, whose token the signal carries, closed before its turn."
+                    )
+                    self.signals.reject(signal, CtrlflowError("invalid-token", message))
+        strand.wait = None
+        frame.deadline = None

@@ -1,0 +1,23 @@
+"""How a wait is shown: as a WaitHandle in a run's status, and in its events."""
+
+from ctrlflow.actors.run.state import Delegating, Listening, Sleeping, Strand
+from ctrlflow.definitions.facts import timestamp
+
+_NOT_FOR_SIGNALS = {"signalKind": None, "signalKey": None, "resumeToken": None}
+
+
+def wait_handle(strand: Strand) -> dict[str, object] | None:
+    """None unless the strand is suspended on something outside the run."""
+    particulars: dict[str, object]
+    match strand.wait:
+        case Listening(kind, key, token):
+            particulars = {"kind": "signal", "signalKind": kind, "signalKey": key, "resumeToken": token}
+        case Sleeping(kind):
+            particulars = {"kind": kind, **_NOT_FOR_SIGNALS}
+        case Delegating(child):
+            particulars = {"kind": "child", **_NOT_FOR_SIGNALS, "child": child}
+        case _:
+            return None
+    frame = strand.frames[-1]
+    deadline = None if frame.deadline is None else timestamp(frame.deadline)
+    return {"path": frame.path, **particulars, "deadline": deadline}

@@ -1,0 +1,33 @@
+"""Facts: what actors record, in the CloudEvents 1.0 form in which they are stored and published."""
+
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Fact(msgspec.Struct, frozen=True, omit_defaults=True):
+    specversion: str
+    id: str
+    source: str
+    type: str
+    subject: str
+    time: str
+    seq: int
+    depth: int
+    data: Any
+    causationid: str | None = None
+    traceparent: str | None = None
+
+
+def moment(millis: int) -> datetime:
+    return _EPOCH + timedelta(milliseconds=millis)
+
+
+@lru_cache(maxsize=64)
+def timestamp(millis: int) -> str:
+    """RFC 3339, in UTC."""
+    return moment(millis).isoformat(timespec="milliseconds").replace("+00:00", "Z")

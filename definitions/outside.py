@@ -1,0 +1,96 @@
+"""Reads what senders publish, and says what is wrong with it."""
+
+import difflib
+import re
+from typing import Any
+
+import msgspec
+
+from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.limits import Limits, setting
+from ctrlflow.definitions.messages import Body, Cancel, Signal, Start
+from ctrlflow.definitions.subjects import Subjects
+from ctrlflow.definitions.values import to_value
+
+_BODIES: dict[str, tuple[type[Start | Signal | Cancel], str]] = {
+    "start": (Start, '{"flow": "shop.Fulfil", "input": {}}'),
+    "signal": (Signal, '{"signalKind": "job.completed", "signalKey": "pack", "payload": {}}'),
+    "cancel": (Cancel, '{"reason": "why"}'),
+}
+_DATA_FIELDS = frozenset({"input", "payload", "fault"})
+_OUTCOMES = ("Success", "Failure", "Cancelled")
+_LONGEST_TEXT = 4096
+# Three percent-encoded characters for each byte must still fit NATS's control line of 4,096.
+_LONGEST_ID_BYTES = 1000
+_TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
+
+
+def parse_json(text: bytes | str, what: str) -> Any:
+    try:
+        return msgspec.json.decode(text.decode("utf-8-sig") if isinstance(text, bytes) else text)
+    except RecursionError:
+        raise CtrlflowError("value-too-large", f"{what} is nested too deep. Flatten it.") from None
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise CtrlflowError(
+            "invalid-json", f"{what} cannot be read: {error}. Write JSON in UTF-8, with double quotes."
+        ) from None
+
+
+def check_id(id: str, limits: Limits) -> str:
+    if not id or len(id) > limits.max_id_length or len(id.encode()) > _LONGEST_ID_BYTES:
+        raise CtrlflowError(
+            "invalid-id",
+            f"The run id has {len(id):,} characters. "
+            f"Give it from 1 to {limits.max_id_length}, or raise {setting('max_id_length')}.",
+        )
+    if "\0" in id:
+        raise CtrlflowError("invalid-id", f"The run id {id!r} holds a NUL, which is not text. Leave it out.")
+    return id
+
+
+def check_traceparent(header: str | None) -> str | None:
+    """The trace context, unless it is malformed: the W3C's rule is to begin a new trace then."""
+    return header if header and _TRACEPARENT.fullmatch(header) else None
+
+
+def read_outside(subject: str, data: bytes, subjects: Subjects, limits: Limits) -> tuple[str, Body]:
+    """The run that a published message is for, and the message."""
+    verb, run = subjects.read_outside(subject)
+    if verb not in _BODIES:
+        raise CtrlflowError("invalid-message", f"Nothing listens on {subject!r}. Use {', '.join(_BODIES)}.")
+    check_id(run, limits)
+    document = parse_json(data, f"The {verb} message") if data.strip() or verb != "cancel" else {}
+    return run, read_body(verb, document, limits)
+
+
+def read_body(verb: str, document: object, limits: Limits) -> Body:
+    """The message that the parsed JSON `document` stands for."""
+    body_type, example = _BODIES[verb]
+
+    def invalid(cause: str) -> CtrlflowError:
+        return CtrlflowError("invalid-message", f"The {verb} message {cause}. Send one like {example}.")
+
+    if not isinstance(document, dict):
+        raise invalid("is not a JSON object")
+    names = body_type.__struct_encode_fields__
+    fields: dict[str, object] = {}
+    for name, given in document.items():
+        if name not in names:
+            # Senders may add fields of their own, but a misspelt token or payload must not be dropped.
+            if near := difflib.get_close_matches(name[:100], names, n=1, cutoff=0.8):
+                raise invalid(f"has the field {name[:100]!r}, which is probably meant to be {near[0]!r}")
+        elif name in _DATA_FIELDS:
+            fields[name] = to_value(given, f"The {name}", limits, "invalid-message").raw
+        elif isinstance(given, str) and len(given) > _LONGEST_TEXT:
+            raise invalid(f"has {len(given):,} characters in {name!r}, and the limit is {_LONGEST_TEXT:,}")
+        elif isinstance(given, str) and "\0" in given:
+            raise invalid(f"has a NUL in {name!r}, which is not text")
+        else:
+            fields[name] = given
+    try:
+        body = msgspec.convert(fields, body_type)
+    except msgspec.ValidationError as error:
+        raise invalid(f"is not valid: {error}") from None
+    if isinstance(body, Signal) and body.outcome not in (None, *_OUTCOMES):
+        raise invalid(f"has the outcome {body.outcome!r}, which is none of {', '.join(_OUTCOMES)}")
+    return body

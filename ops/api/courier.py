@@ -1,0 +1,84 @@
+"""Takes a caller's message to its mailbox, and finds out what became of it."""
+
+import asyncio
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from ctrlflow.actors.host.batch import mailbox_notice, message_row
+from ctrlflow.actors.host.surroundings import Surroundings
+from ctrlflow.actors.host.worker import Worker
+from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.messages import Message
+
+# After this long a caller is told that its message is pending.
+VERDICT_S = 5.0
+_DOUBT_S = 1.0
+
+
+class Courier(Protocol):
+    async def catch_up(self) -> None:
+        """Return once all that was published before now is in the store."""
+
+    async def attend(self, run: str) -> bool:
+        """Whether anyone is hosting the run, having seen to it if that falls to this process."""
+
+    async def deliver(self, message: Message) -> bool:
+        """Store it. True once it is accepted, False if it is still waiting; raises if it is refused."""
+
+
+class WorkerCourier:
+    """Within a worker, a message shares the group commit, and its receipt comes by the broker."""
+
+    def __init__(self, worker: Worker, around: Surroundings) -> None:
+        self._worker = worker
+        self._around = around
+
+    async def catch_up(self) -> None:
+        await (await self._worker.term()).catch_up()
+
+    async def attend(self, run: str) -> bool:
+        return True
+
+    async def deliver(self, message: Message) -> bool:
+        term = await self._worker.term()
+        await term.catch_up()  # so that it overtakes nothing that its sender published earlier
+        with term.receipts.expect(message.id) as heard:
+            await term.host.commit_with(
+                lambda batch: batch.post(replace(message, receipt_to=term.receipts.subject))
+            )
+            if not heard.done():
+                await asyncio.wait([heard], timeout=_DOUBT_S)
+        if not heard.done():
+            return await verdict(message.id, self._around, VERDICT_S - _DOUBT_S)
+        receipt = heard.result()
+        if receipt.code:
+            raise CtrlflowError(receipt.code, receipt.message)
+        return True
+
+
+async def post_alone(message: Message, around: Surroundings, in_place_of: str | None = None) -> bool:
+    """Store a message in a commit of its own."""
+    row = message_row(message)
+    posted = await around.store.post(row, in_place_of)
+    if posted:
+        await around.broker.publish(*mailbox_notice(row, around.subjects))
+    return posted
+
+
+async def verdict(id: str, around: Surroundings, patience_s: float) -> bool:
+    """What `deliver` returns, from the store alone: a message that is gone is accepted or a dead letter."""
+    time = asyncio.get_running_loop().time
+    began = time()
+    while await around.store.is_waiting(message=id):
+        if time() - began >= patience_s:
+            return False
+        await asyncio.sleep(poll_interval(time() - began))
+    if letter := await around.store.dead_letter(id):
+        raise CtrlflowError(letter.code, letter.reason)
+    return True
+
+
+def poll_interval(waited_s: float) -> float:
+    """Quick at first, and then never late by much more than a quarter of the wait so far."""
+    return min(0.002 + waited_s / 4, 0.25)

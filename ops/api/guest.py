@@ -1,0 +1,92 @@
+"""A client with no NATS: it hands its messages to whoever serves the store, or else hosts its runs itself."""
+
+import asyncio
+from contextlib import AsyncExitStack
+
+from msgspec.structs import replace
+
+from ctrlflow.actors.host.surroundings import Surroundings
+from ctrlflow.actors.host.worker import Worker
+from ctrlflow.actors.run.runtime import Provisions
+from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.messages import Message
+from ctrlflow.ops.api.courier import VERDICT_S, poll_interval, post_alone, verdict
+from ctrlflow.ops.settings import Settings
+from ctrlflow.ops.wiring import run_kind, working
+from ctrlflow.ports.store import Lease
+
+# Set to APPLICATION by an Engine: flows there may need effects and services that no command has.
+OWNER = "owner"
+APPLICATION = "application"
+
+_FINISH_S = 2.0  # how long a client that is done goes on starting steps for its runs
+_HURRIED_GRACE_S = 1.0
+_PATIENT_GRACE_S = 86400.0
+
+
+class GuestCourier:
+    def __init__(self, settings: Settings, around: Surroundings, stack: AsyncExitStack) -> None:
+        self._settings = settings
+        self._around = around
+        self._stack = stack
+        self._worker: Worker | None = None
+        self._running: asyncio.Task[None] | None = None
+        self._families: dict[str, Lease] = {}  # with the lease under which each was asked for
+        self._joining = asyncio.Lock()
+        self.hurried = False  # whether to cut steps off at the end, rather than wait for them
+
+    async def catch_up(self) -> None:
+        pass
+
+    async def attend(self, run: str) -> bool:
+        return await self._attend(await self._family(run))
+
+    async def deliver(self, message: Message) -> bool:
+        family = await self._family(message.to)
+        attended = await self._attend(family)
+        await post_alone(replace(message, family=family), self._around)
+        return await verdict(message.id, self._around, VERDICT_S * attended)
+
+    async def _family(self, run: str) -> str:
+        row = await self._around.store.find(("run", run))
+        return row.family if row else run
+
+    async def _attend(self, family: str) -> bool:
+        store = self._around.store
+        async with self._joining:
+            if self._worker is None:
+                if any(member.role != "guest" and not member.dead for member in await store.members()):
+                    return True
+                if await store.setting(OWNER) == APPLICATION:
+                    return False
+                self._worker = await self._join()
+            if self._running and self._running.done():
+                raise CtrlflowError(
+                    "internal-error", f"Hosting the run failed: {self._running.exception()!r}"
+                )
+            term = await self._worker.term()
+            if self._families.get(family) != term.lease:
+                await store.take_interest(term.lease, family)
+                self._families[family] = term.lease
+                term.look_for_work()
+        return True
+
+    async def _join(self) -> Worker:
+        kind = run_kind(self._settings, self._around, Provisions(), self._stack)
+        worker = Worker("guest", [kind], replace(self._settings.timing, sweep_s=0.05), self._around)
+        self._running = await self._stack.enter_async_context(working(worker))
+        self._stack.push_async_exit(self._finish)
+        return worker
+
+    async def _finish(self, error_type: type[BaseException] | None, *_: object) -> None:
+        """Let what was set in motion come to rest. A step that is cut off would have to run again."""
+        assert self._worker
+        hurried = self.hurried or (error_type is not None and not issubclass(error_type, Exception))
+        time = asyncio.get_running_loop().time
+        began = time()
+        for family in () if hurried else self._families:
+            while time() < began + _FINISH_S and not await self._around.store.is_quiet(
+                self._around.clock.now(), family
+            ):
+                await asyncio.sleep(poll_interval(time() - began))
+        self._worker.stop(_HURRIED_GRACE_S if hurried else _PATIENT_GRACE_S)

@@ -1,0 +1,66 @@
+"""The one table of operations, which the commands, the client and the API subjects all go through."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import msgspec
+import structlog
+
+from ctrlflow.actors.host.surroundings import Surroundings
+from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.outside import parse_json
+from ctrlflow.definitions.values import encode
+from ctrlflow.ops.api import requests
+from ctrlflow.ops.api.courier import Courier
+from ctrlflow.ops.api.deployment import Deployment
+from ctrlflow.ops.api.reading import Reading
+from ctrlflow.ops.api.sending import Sending
+
+log = structlog.get_logger()
+
+
+class Operations:
+    def __init__(self, around: Surroundings, courier: Courier) -> None:
+        reading = Reading(around, courier)
+        sending = Sending(around, courier)
+        deployment = Deployment(around)
+        self._table: dict[str, tuple[Any, Callable[[Any], Awaitable[object]]]] = {
+            "start": (dict, sending.start),
+            "signal": (dict, sending.signal),
+            "cancel": (dict, sending.cancel),
+            "status": (requests.AboutRun, reading.status),
+            "result": (requests.Result, reading.result),
+            "history": (requests.History, reading.history),
+            "list": (requests.ListRuns, reading.list_runs),
+            "value": (requests.ById, reading.value),
+            "dead-letter.list": (requests.Page, sending.dead_letters),
+            "dead-letter.resend": (requests.ById, sending.resend),
+            "deploy": (requests.Deploy, deployment.deploy),
+            "flows": (requests.Request, deployment.flows),
+            "workers": (requests.Request, deployment.workers),
+        }
+
+    async def answer(self, verb: str, data: bytes) -> bytes:
+        """JSON in, JSON out. Whatever goes wrong is an `error` in the reply."""
+        try:
+            return encode(await self._perform(verb, data))
+        except CtrlflowError as error:
+            return encode({"error": {"code": error.code, "message": error.message}})
+        except Exception as error:
+            log.exception("An operation failed", operation=verb)
+            message = (
+                f"The operation {verb} failed with {type(error).__name__}. The worker's log has the cause."
+            )
+            return encode({"error": {"code": "internal-error", "message": message}})
+
+    async def _perform(self, verb: str, data: bytes) -> object:
+        if verb not in self._table:
+            raise CtrlflowError(
+                "unknown-operation", f"There is no operation {verb!r}. Use {', '.join(self._table)}."
+            )
+        request_type, operation = self._table[verb]
+        try:
+            request = msgspec.convert(parse_json(data.strip() or b"{}", f"The {verb} request"), request_type)
+        except msgspec.ValidationError as error:
+            raise CtrlflowError("invalid-request", f"The {verb} request is not valid: {error}.") from None
+        return await operation(request)

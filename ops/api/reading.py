@@ -1,0 +1,129 @@
+"""The operations that read runs. The store is what they rely on; events only make them look sooner."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+import msgspec
+
+from ctrlflow.actors.host.surroundings import Surroundings
+from ctrlflow.actors.run.actor import run_not_found
+from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.outside import check_id
+from ctrlflow.definitions.values import decode, encode
+from ctrlflow.ops.api import requests
+from ctrlflow.ops.api.courier import Courier, poll_interval
+from ctrlflow.ops.api.views import STATUSES, Run, listed, read_run
+from ctrlflow.ports.clock import wait_for_event
+from ctrlflow.ports.store import ActorRow
+
+_LEAST_POLL_S = 0.05
+
+
+class Reading:
+    def __init__(self, around: Surroundings, courier: Courier) -> None:
+        self._around = around
+        self._store = around.store
+        self._courier = courier
+
+    async def status(self, request: requests.AboutRun) -> Run:
+        await self._find(request.run)
+        return await read_run(self._store, request.run) or Run(request.run)
+
+    async def result(self, request: requests.Result) -> object:
+        async def arrived() -> bool:
+            row = await self._find(request.run)
+            if row and request.until == "parked":
+                return await self._is_parked(row)
+            return bool(row and row.ended_at is not None)
+
+        parked = await self._wait(
+            request.run, "*" if request.until == "ended" else ">", request.wait_ms, arrived
+        )
+        run = await read_run(self._store, request.run) or Run(request.run)
+        return run if request.until == "ended" else {**decode(encode(run)), "parked": parked}
+
+    async def history(self, request: requests.History) -> object:
+        events: list[bytes] = []
+        ended = False
+
+        async def arrived() -> bool:
+            nonlocal events, ended
+            if row := await self._find(request.run):
+                events = await self._store.history(row.uid, request.after, request.limit)
+                ended = row.ended_at is not None and len(events) < request.limit
+            return ended or bool(events)
+
+        await self._wait(request.run, ">", request.wait_ms, arrived)
+        return {"events": [msgspec.Raw(event) for event in events], "ended": ended}
+
+    async def list_runs(self, request: requests.ListRuns) -> object:
+        if request.status not in (None, *STATUSES):
+            raise CtrlflowError(
+                "invalid-request", f"{request.status!r} is no status. Use {', '.join(STATUSES)}."
+            )
+        rows = await self._store.list_actors(
+            "run",
+            definition=request.flow,
+            status=request.status,
+            before_uid=request.cursor,
+            most=request.limit + 1,
+        )
+        more = len(rows) > request.limit
+        return {
+            "runs": [listed(row) for row in rows[: request.limit]],
+            "next": rows[-2].uid if more else None,
+        }
+
+    async def value(self, request: requests.ById) -> object:
+        for json in (await self._store.values([request.id])).values():
+            return {"value": msgspec.Raw(json)}
+        raise CtrlflowError(
+            "value-not-found", f"No value has the hash {request.id!r}. Copy `sha256` from an event."
+        )
+
+    async def _find(self, id: str) -> ActorRow | None:
+        """None if the run may yet come of a message on its way. Raises if there is none."""
+        address = ("run", check_id(id, self._around.limits))
+        if row := await self._store.find(address):
+            return row
+        await self._courier.catch_up()
+        if await self._store.is_waiting(recipient=address):
+            return None
+        if row := await self._store.find(address):
+            return row
+        raise run_not_found(id)
+
+    async def _is_parked(self, row: ActorRow) -> bool:
+        """Whether it has ended, or it and all its children wait for nothing but signals."""
+        if not await self._store.is_quiet(self._around.clock.now(), row.family):
+            return row.ended_at is not None
+        unvisited = [row.id]
+        while unvisited:
+            id = unvisited.pop()
+            run = await read_run(self._store, id)
+            if not run or run.status == "running" or (run.ended and id != row.id):
+                return False
+            if any(wait["kind"] not in ("signal", "child") for wait in run.waits):
+                return False
+            unvisited += [wait["child"] for wait in run.waits if wait["kind"] == "child"]
+        return await self._store.is_quiet(self._around.clock.now(), row.family)
+
+    async def _wait(
+        self, run: str, events: str, wait_ms: int, arrived: Callable[[], Awaitable[bool]]
+    ) -> bool:
+        if not wait_ms:
+            return await arrived()
+        time, heard = asyncio.get_running_loop().time, asyncio.Event()
+        began = time()
+        subject = self._around.subjects.events("run", check_id(run, self._around.limits)) + events
+        unsubscribe = await self._around.broker.subscribe(subject, lambda *_: heard.set())
+        try:
+            while not await arrived():
+                if (left := began + wait_ms / 1000 - time()) <= 0:
+                    return False
+                await self._courier.attend(run)
+                await wait_for_event(heard, min(left, _LEAST_POLL_S + poll_interval(time() - began)))
+                heard.clear()
+            return True
+        finally:
+            await unsubscribe()

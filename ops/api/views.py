@@ -1,0 +1,74 @@
+"""A run as callers see it."""
+
+from typing import Any
+
+import msgspec
+
+from ctrlflow.actors.host.snapshots import read_snapshot
+from ctrlflow.actors.run.actor import PENDING
+from ctrlflow.actors.run.state import Header, Part, Strand
+from ctrlflow.actors.run.waits import wait_handle
+from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.facts import timestamp
+from ctrlflow.ports.store import ActorRow, Store
+
+ENDED = ("completed", "failed", "cancelled")
+STATUSES = ("running", "waiting", "paused", *ENDED)
+
+
+class Run(msgspec.Struct, frozen=True, rename="camel"):
+    """`status` is `pending` while a message for it is stored and no run has taken that yet."""
+
+    id: str
+    flow: str | None = None
+    revision: str | None = None
+    status: str = PENDING
+    output: Any = None
+    fault: Any = None
+    waits: list[dict[str, Any]] = []
+    started_at: str | None = None
+    ended_at: str | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self.status in ENDED
+
+
+def listed(row: ActorRow) -> Run:
+    """All but the output, the fault and the waits, which may be large."""
+    if row.status == PENDING:
+        return Run(row.id)
+    started, ended = timestamp(row.started_at), None if row.ended_at is None else timestamp(row.ended_at)
+    return Run(row.id, row.definition, row.revision, row.status, started_at=started, ended_at=ended)
+
+
+async def read_run(store: Store, id: str) -> Run | None:
+    stored = next(iter(await store.load([("run", id)])), None)
+    if stored is None:
+        return None
+    try:
+        snapshot = await read_snapshot(stored, Header, Part, store)
+    except (ValueError, KeyError) as error:
+        message = f"The stored run {id!r} is damaged ({error}). Restore it from a backup."
+        raise CtrlflowError("run-unreadable", message) from None
+    header: Header = snapshot.header
+    run = listed(stored.row)
+    if header.result and run.status in ("completed", "failed"):
+        return msgspec.structs.replace(
+            run, **{"output" if run.status == "completed" else "fault": header.result.raw}
+        )
+    return msgspec.structs.replace(
+        run, waits=[] if header.ending else _open_waits(header.root, snapshot.parts)
+    )
+
+
+def _open_waits(root: Strand, parts: Any) -> list[dict[str, Any]]:
+    """Oldest first. Strands whose fork is gone are cancelled, and only wait to be cleared away."""
+    live: dict[int, Strand] = {}  # by the number of the top frame
+    for strand in [
+        root,
+        *sorted((p for p in parts if isinstance(p, Strand)), key=lambda strand: strand.number),
+    ]:
+        if strand.wait and (strand is root or strand.fork in live):
+            live[strand.frames[-1].number] = strand
+    return [handle for _, strand in sorted(live.items()) if (handle := wait_handle(strand))]

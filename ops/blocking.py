@@ -1,0 +1,84 @@
+"""The Client's twin for code that is not async."""
+
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import ExitStack
+from functools import partial, wraps
+from types import TracebackType
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+
+from anyio.from_thread import BlockingPortal, start_blocking_portal
+
+from ctrlflow.ops.client import Client
+from ctrlflow.ops.settings import Options
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _blocking(
+    method: Callable[Concatenate[Client, P], Coroutine[Any, Any, T]],
+) -> "Callable[Concatenate[BlockingClient, P], T]":
+    @wraps(method)
+    def call(self: "BlockingClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return self._call(partial(method, self._client, *args, **kwargs))
+
+    return call
+
+
+def _iterating(
+    method: Callable[Concatenate[Client, P], AsyncIterator[T]],
+) -> "Callable[Concatenate[BlockingClient, P], Iterator[T]]":
+    @wraps(method)
+    def iterate(self: "BlockingClient", /, *args: P.args, **kwargs: P.kwargs) -> Iterator[T]:
+        items = method(self._client, *args, **kwargs)
+
+        async def take() -> tuple[T] | None:
+            async for item in items:
+                return (item,)
+            return None
+
+        while taken := self._call(take):
+            yield taken[0]
+
+    return iterate
+
+
+class BlockingClient:
+    """Use it as `with BlockingClient(...) as client`, from any number of threads."""
+
+    def __init__(self, **options: Unpack[Options]) -> None:
+        self._client = Client(**options)
+        self._stack = ExitStack()
+        self._portal: BlockingPortal | None = None
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            portal = stack.enter_context(start_blocking_portal())
+            stack.enter_context(portal.wrap_async_context_manager(self._client))
+            self._portal, self._stack = portal, stack.pop_all()
+        return self
+
+    def __exit__(
+        self, error_type: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._portal = None
+        self._stack.__exit__(error_type, error, trace)
+
+    def _call(self, function: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        if self._portal is None:
+            raise RuntimeError("This BlockingClient is not open. Use it in a `with` block.")
+        result: T = self._portal.call(function)
+        return result
+
+    deploy = _blocking(Client.deploy)
+    start = _blocking(Client.start)
+    signal = _blocking(Client.signal)
+    cancel = _blocking(Client.cancel)
+    status = _blocking(Client.status)
+    result = _blocking(Client.result)
+    history = _blocking(Client.history)
+    value = _blocking(Client.value)
+    resend = _blocking(Client.resend)
+    list = _iterating(Client.list)
+    watch = _iterating(Client.watch)
+    dead_letters = _iterating(Client.dead_letters)

@@ -1,0 +1,56 @@
+"""The subprocess: it calls the steps that it is sent, and shows that its event loop still turns."""
+
+import asyncio
+import os
+import signal
+import socket
+import sys
+
+import structlog
+
+from ctrlflow.actors.run.catalog import Flow
+from ctrlflow.actors.run.code import CodeCaller
+from ctrlflow.actors.run.commands import Invoke
+from ctrlflow.actors.run.runtime import Provisions
+from ctrlflow.definitions.plan import Code
+from ctrlflow.ops.isolation.wire import receive, send
+from ctrlflow.ports.runners.python import PythonRunner
+
+_HEARTBEAT_S = 0.25
+
+
+async def serve(connection: socket.socket) -> None:
+    reader, writer = await asyncio.open_connection(sock=connection)
+    cache, limits, sys.path[:] = await receive(reader)
+    caller = CodeCaller(PythonRunner(cache, limits), Provisions(), limits)
+    calls: dict[int, asyncio.Task[None]] = {}
+
+    async def beat() -> None:
+        while True:
+            send(writer, None)
+            await asyncio.sleep(_HEARTBEAT_S)
+
+    async def call(number: int, command: Invoke, flow: Flow, code: Code) -> None:
+        try:
+            send(writer, (number, await caller.call(command, flow, code)))
+        finally:
+            del calls[number]
+
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(beat())
+        while True:
+            number, request = await receive(reader)
+            if request:
+                calls[number] = tasks.create_task(call(number, *request))
+            elif number in calls:
+                calls[number].cancel()
+
+
+if __name__ == "__main__":
+    # A service manager signals every process at once, and dying of that would look like guilt.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    structlog.configure(logger_factory=structlog.PrintLoggerFactory(sys.stderr))
+    try:
+        asyncio.run(serve(socket.socket(fileno=int(sys.argv[1]))))
+    except* (EOFError, ConnectionError):
+        os._exit(0)

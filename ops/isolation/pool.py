@@ -1,0 +1,149 @@
+"""The worker's side: its subprocesses, and the verdict on a step that ends one."""
+
+import asyncio
+import itertools
+import socket
+import sys
+
+import structlog
+
+from ctrlflow.actors.run.catalog import Flow
+from ctrlflow.actors.run.commands import Invoke, Outcome
+from ctrlflow.actors.run.trials import crash_loop
+from ctrlflow.definitions.plan import Code
+from ctrlflow.ops.isolation.wire import receive, send
+from ctrlflow.ops.settings import Settings
+from ctrlflow.ops.tether import Tethered
+
+log = structlog.get_logger()
+
+_MOST_ALONE = 8
+_IDLE_S = 2.0
+_START_S = 60.0
+_RETRY_START_S = 1.0
+
+
+class Cell:
+    """One subprocess, which lives until it dies, stalls, or has had nothing to do for a while."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._numbers = itertools.count()
+        self._calls: dict[int, asyncio.Future[Outcome | str]] = {}
+        self._ready: asyncio.Future[asyncio.StreamWriter] = asyncio.get_running_loop().create_future()
+        self.open = True
+        self.life = asyncio.create_task(self._live())
+
+    async def call(self, command: Invoke, flow: Flow, code: Code) -> Outcome | str:
+        """The outcome, or else what befell the process."""
+        number = next(self._numbers)
+        outcome = self._calls[number] = asyncio.get_running_loop().create_future()
+        try:
+            writer = await asyncio.shield(self._ready)
+            send(writer, (number, (command, Flow(flow.id, flow.revision), code)))
+            try:
+                return await outcome
+            except asyncio.CancelledError:
+                send(writer, (number, None))
+                raise
+        finally:
+            del self._calls[number]
+
+    async def _live(self) -> None:
+        while not self._ready.done():
+            try:
+                fate = await self._run_process()
+            except OSError as error:
+                fate = str(error)
+            if not self._ready.done():  # no step is to blame for this
+                log.error("Cannot start a subprocess for a suspect step; trying again", cause=fate)
+                await asyncio.sleep(_RETRY_START_S)
+        for call in self._calls.values():
+            if not call.done():
+                call.set_result(fate)
+
+    async def _run_process(self) -> str:
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            command = [sys.executable, "-P", "-m", "ctrlflow.ops.isolation.cell", str(theirs.fileno())]
+            async with Tethered(command, pass_fds=[theirs.fileno()]) as child:
+                theirs.close()
+                reader, writer = await asyncio.open_connection(sock=ours)
+                # The tether's watcher inherits the socket too, so the child's death does not close it.
+                death = asyncio.create_task(child.process.wait())
+                death.add_done_callback(lambda _: writer.close())
+                try:
+                    send(writer, (self._settings.data / "code", self._settings.limits, sys.path))
+                    await self._listen(reader, writer)
+                except TimeoutError:
+                    return f"stalled a process of its own for {self._settings.timing.lease_s:g} s"
+                except (EOFError, ConnectionError):
+                    await child.end()
+                    return f"ended a process of its own with the status {child.process.returncode}"
+                finally:
+                    self.open = not self._ready.done()
+                    writer.close()
+        return "was not run"
+
+    async def _listen(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        time = asyncio.get_running_loop().time
+        await asyncio.wait_for(receive(reader), _START_S)
+        self._ready.set_result(writer)
+        used_at = time()
+        while self._calls or time() < used_at + _IDLE_S:
+            if self._calls:
+                used_at = time()
+            answer = await self._next_answer(reader)
+            if answer and (call := self._calls.get(answer[0])) and not call.done():
+                call.set_result(answer[1])
+
+    async def _next_answer(self, reader: asyncio.StreamReader) -> tuple[int, Outcome] | None:
+        answer = asyncio.create_task(receive(reader))
+        try:
+            # Counted in slices, so that time for which this worker was itself held up is only one of them.
+            for _ in range(4):
+                if (await asyncio.wait([answer], timeout=self._settings.timing.lease_s / 4))[0]:
+                    heard: tuple[int, Outcome] | None = answer.result()
+                    return heard
+            raise TimeoutError
+        finally:
+            answer.cancel()
+
+
+class Isolation:
+    """Suspects run alone. When there are too many for that they share a subprocess, unless and until it dies."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._places = asyncio.Semaphore(_MOST_ALONE)
+        self._cells: list[Cell] = []
+        self._vacant: list[Cell] = []
+        self._shared: Cell | None = None
+
+    async def call(self, command: Invoke, flow: Flow, code: Code) -> Outcome:
+        if self._places.locked():
+            self._shared = self._shared if self._shared and self._shared.open else self._new_cell()
+            outcome = await self._shared.call(command, flow, code)
+            if not isinstance(outcome, str):
+                return outcome
+        async with self._places:
+            self._vacant = [cell for cell in self._vacant if cell.open]
+            # A used process may die of what an earlier step left in it, so only a new one can convict.
+            outcome = await self._call_alone(self._vacant.pop(), command, flow, code) if self._vacant else ""
+            if isinstance(outcome, str):
+                outcome = await self._call_alone(self._new_cell(), command, flow, code)
+        return crash_loop(command, code, outcome) if isinstance(outcome, str) else outcome
+
+    async def close(self) -> None:
+        for cell in self._cells:
+            cell.life.cancel()
+        await asyncio.gather(*(cell.life for cell in self._cells), return_exceptions=True)
+
+    async def _call_alone(self, cell: Cell, command: Invoke, flow: Flow, code: Code) -> Outcome | str:
+        outcome = await cell.call(command, flow, code)
+        self._vacant.append(cell)
+        return outcome
+
+    def _new_cell(self) -> Cell:
+        self._cells = [*(cell for cell in self._cells if not cell.life.done()), Cell(self._settings)]
+        return self._cells[-1]

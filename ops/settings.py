@@ -1,0 +1,78 @@
+"""Where a deployment keeps its things. What is not given comes from CTRLFLOW_<NAME>, then from a default."""
+
+import math
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TypedDict
+
+import msgspec
+
+from ctrlflow.actors.host.membership import Timing
+from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.limits import Limits, read_limits
+from ctrlflow.definitions.subjects import Subjects
+from ctrlflow.ports.brokers.access import NatsAccess
+
+PathLike = str | os.PathLike[str]
+
+
+class Options(TypedDict, total=False):
+    data: PathLike | None
+    nats: str | None
+    store: str | None
+    prefix: str | None
+    nats_creds: PathLike | None
+    nats_nkey: PathLike | None
+    tls_ca: PathLike | None
+    tls_cert: PathLike | None
+    tls_key: PathLike | None
+    lease: float | None
+    grace: float | None
+    limits: Mapping[str, int] | None
+
+
+class Settings(msgspec.Struct, frozen=True):
+    data: Path
+    nats: str | None
+    store: str | None  # None is the SQLite file in the data folder
+    subjects: Subjects
+    access: NatsAccess
+    timing: Timing
+    limits: Limits
+
+
+def read_settings(options: Options) -> Settings:
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"There is no option {min(unknown)!r}. Use {', '.join(Options.__annotations__)}.")
+
+    def text(name: str) -> str | None:
+        given = options.get(name)
+        return os.environ.get(f"CTRLFLOW_{name.upper()}") or None if given is None else str(given)
+
+    def path(name: str) -> Path | None:
+        given = text(name)
+        return Path(given).expanduser().absolute() if given else None
+
+    def seconds(name: str, default: float, least: float) -> float:
+        given = text(name)
+        try:
+            number = default if given is None else float(given)
+        except ValueError:
+            number = math.nan
+        if not least <= number <= 86400:
+            raise CtrlflowError(
+                "invalid-setting", f"The {name} is {given!r}. Give from {least:g} to 86400 seconds."
+            )
+        return number
+
+    usual = Timing()
+    return Settings(
+        data=path("data") or Path(".ctrlflow").absolute(),
+        nats=text("nats"),
+        store=text("store"),
+        subjects=Subjects(text("prefix") or "ctrlflow"),
+        access=NatsAccess(*map(path, ("nats_creds", "nats_nkey", "tls_ca", "tls_cert", "tls_key"))),
+        timing=Timing(seconds("lease", usual.lease_s, 1), seconds("grace", usual.grace_s, 0)),
+        limits=read_limits(options.get("limits")),
+    )

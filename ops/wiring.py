@@ -1,0 +1,96 @@
+"""Chooses the adapters that the settings ask for, and puts a worker together from them."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from random import Random
+
+from ctrlflow.actors.host.ids import Ids
+from ctrlflow.actors.host.surroundings import Surroundings
+from ctrlflow.actors.host.worker import Worker
+from ctrlflow.actors.run.catalog import Catalog
+from ctrlflow.actors.run.code import Caller, CodeCaller
+from ctrlflow.actors.run.kind import RunKind
+from ctrlflow.actors.run.runtime import Provisions
+from ctrlflow.actors.run.trials import Trials
+from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.ops.isolation.pool import Isolation
+from ctrlflow.ops.settings import Settings
+from ctrlflow.ports.broker import Broker
+from ctrlflow.ports.brokers.memory import MemoryBroker
+from ctrlflow.ports.clock import Clock, SystemClock
+from ctrlflow.ports.runners.python import PythonRunner
+from ctrlflow.ports.stores.sql_store import SqlStore
+from ctrlflow.ports.stores.sqlite import SqliteDatabase
+
+
+def sqlite_path(settings: Settings) -> Path | None:
+    """The store's file, unless it is on a database server."""
+    if settings.store is None:
+        return settings.data / "store.sqlite"
+    scheme, separator, rest = settings.store.partition("://")
+    if not separator:
+        return Path(settings.store).expanduser()
+    if scheme == "sqlite":
+        return Path(rest.removeprefix("/"))
+    raise CtrlflowError(
+        "invalid-setting",
+        f"The store's scheme {scheme!r} is unknown. Give a file's path, sqlite:///relative or sqlite:////absolute.",
+    )
+
+
+async def open_store(settings: Settings) -> SqlStore:
+    path = sqlite_path(settings)
+    assert path
+    return SqlStore(await SqliteDatabase.open(path))
+
+
+async def open_broker(settings: Settings) -> Broker:
+    if settings.nats is None:
+        return MemoryBroker(settings.subjects, settings.limits)
+    from ctrlflow.ports.brokers.nats import NatsBroker  # slow to import, and often not needed
+
+    return await NatsBroker.connect(settings.nats, settings.subjects, settings.limits, settings.access)
+
+
+async def open_surroundings(
+    settings: Settings, stack: AsyncExitStack, clock: Clock | None = None
+) -> Surroundings:
+    broker = await open_broker(settings)
+    stack.push_async_callback(broker.close)
+    store = await open_store(settings)
+    stack.push_async_callback(store.close)
+    clock = clock or SystemClock()
+    return Surroundings(store, broker, clock, Ids(clock, Random()), settings.subjects, settings.limits)
+
+
+def run_kind(
+    settings: Settings, around: Surroundings, provisions: Provisions, stack: AsyncExitStack
+) -> RunKind:
+    runner = PythonRunner(settings.data / "code", settings.limits)
+    stack.callback(runner.close)
+    caller = CodeCaller(runner, provisions, settings.limits)
+    suspects: Caller
+    if provisions == Provisions():
+        suspects = Isolation(settings)
+        stack.push_async_callback(suspects.close)
+    else:  # effects and services cannot be taken to another process
+        suspects = Trials(caller, around.store)
+    return RunKind(Catalog(around.store), caller, suspects, around.clock, settings.limits)
+
+
+@asynccontextmanager
+async def working(worker: Worker) -> AsyncIterator[asyncio.Task[None]]:
+    """Run the worker, and drain it at the end of the block. Cancelling the drain cuts it short."""
+    running = asyncio.create_task(worker.run())
+    ready = asyncio.create_task(worker.term())
+    try:
+        await asyncio.wait([running, ready], return_when=asyncio.FIRST_COMPLETED)
+        if running.done():
+            running.result()
+        yield running
+    finally:
+        ready.cancel()
+        worker.stop()
+        await running

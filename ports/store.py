@@ -1,0 +1,242 @@
+"""What ctrlflow needs from its database, which is the truth about every actor."""
+
+from collections.abc import Collection, Mapping
+from typing import Literal, NamedTuple, Protocol
+
+import msgspec
+
+from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.revision import Revision
+
+RETRY_S = 0.25  # between tries while the store is unavailable
+INGRESS = -1  # the number under which reading the ingress is leased, as if it were a partition
+NO_RUNNER = 0
+
+# A worker is on NATS, an embedded one is an application's Engine without it, and a guest is a client that
+# hosts the runs that it names while there is neither.
+Role = Literal["worker", "embedded", "guest"]
+Address = tuple[str, str]  # an actor's kind and id
+
+
+class StoreUnavailable(CtrlflowError):
+    """The store cannot be reached or written to for now. A write may or may not have been made."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("store-unavailable", message)
+
+
+class Deposed(Exception):
+    """The others took this worker for dead. Its epoch can commit nothing more."""
+
+
+class Lease(NamedTuple):
+    """One worker's term. Its partitions are leased to the epoch, and fall free together when that ends."""
+
+    epoch: int
+    role: Role
+    duration_ms: int
+
+
+class Member(NamedTuple):
+    epoch: int
+    id: str
+    pid: int
+    host: str
+    role: Role
+    leaving: bool
+    expired: bool
+    dead: bool  # its process has let go of its lock
+    partitions: tuple[int, ...]
+
+    @property
+    def live(self) -> bool:
+        return not (self.expired or self.dead)
+
+
+class Summary(msgspec.Struct, frozen=True, gc=False):
+    """What can be known of an actor without loading it."""
+
+    status: str
+    family: str
+    busy: bool  # it has work to do that no message will prompt
+    wake_at: int | None
+    definition: str = ""
+    revision: str = ""
+    started_at: int = 0
+    ended_at: int | None = None
+
+
+class ActorRow(NamedTuple):
+    uid: str
+    kind: str
+    id: str
+    partition: int
+    status: str
+    family: str
+    runner: int | None  # while it is busy: the epoch that carries out its commands, or NO_RUNNER
+    wake_at: int | None
+    definition: str
+    revision: str
+    started_at: int
+    ended_at: int | None
+
+
+class StoredActor(NamedTuple):
+    row: ActorRow
+    parts: dict[str, bytes]
+
+
+class MessageRow(NamedTuple):
+    id: str
+    partition: int
+    kind: str
+    recipient: str
+    family: str
+    message: bytes
+
+
+class DeadLetter(NamedTuple):
+    id: str
+    at: int
+    subject: str
+    body: bytes
+    code: str
+    reason: str
+
+
+class IngressCursor(NamedTuple):
+    sequence: int
+    time_ns: int
+
+
+class Changes(msgspec.Struct):
+    """One commit's worth, from any number of actors."""
+
+    actors: list[ActorRow] = []
+    erased: list[tuple[str]] = []  # uid
+    silenced: list[tuple[str]] = []  # uid: its tick is on the way, so it has no `wake_at` until it says so
+    parts: list[tuple[str, str, bytes]] = []  # uid, key, data
+    dropped: list[tuple[str, str]] = []  # uid, key
+    values: dict[str, bytes] = {}  # by digest
+    holdings: list[tuple[str, str]] = []  # uid, digest
+    facts: list[tuple[int, str, int, bytes]] = []  # partition, uid, seq, event
+    posted: list[MessageRow] = []
+    consumed: list[tuple[int]] = []  # position
+    seen: list[tuple[str, str]] = []  # uid, dedupe key
+    dead_letters: list[DeadLetter] = []
+    published: list[tuple[int, int]] = []  # partition, position
+    ingress: IngressCursor | None = None
+
+
+class Store(Protocol):
+    """Any method may raise StoreUnavailable. Those that take a lease see only its partitions and, for a
+    guest, only the families that guests take an interest in."""
+
+    async def commit(self, lease: Lease, number: int, changes: Changes) -> int:
+        """Make all the changes durable, or none, and renew the lease. Raises Deposed if its epoch has ended.
+
+        Commits are numbered from 1 in each epoch, and one that is sent again is applied only once. Returns a
+        position that this commit's Facts do not pass, and that all later ones of this epoch do.
+        """
+
+    # Workers and their leases
+
+    async def join(self, id: str, pid: int, host: str, role: Role, duration_ms: int) -> Lease: ...
+
+    async def members(self) -> list[Member]:
+        """Oldest first."""
+
+    async def announce_leaving(self, lease: Lease) -> None: ...
+
+    async def end_epoch(self, epoch: int) -> None:
+        """Free its partitions. Once this returns, nothing more is committed under it."""
+
+    async def claim(self, lease: Lease, partitions: Collection[int]) -> None:
+        """Take those of them that are free."""
+
+    async def release(self, lease: Lease, partitions: Collection[int]) -> None:
+        """Free them, noting that none of their commands is under way."""
+
+    async def published(self, lease: Lease) -> dict[int, int]:
+        """For each partition that it holds, the position up to which its Facts have been published."""
+
+    async def take_interest(self, lease: Lease, family: str) -> None: ...
+
+    async def interests(self) -> int:
+        """A number that changes whenever a guest takes an interest."""
+
+    # What a worker reads
+
+    async def mail(self, lease: Lease, most: int, most_bytes: int) -> list[tuple[int, bytes]]:
+        """The oldest messages with their positions. It ends with the one that passes `most_bytes`."""
+
+    async def due(self, lease: Lease, now: int, most: int) -> list[ActorRow]: ...
+
+    async def next_wake(self, lease: Lease) -> int | None: ...
+
+    async def stranded(self, lease: Lease, after_uid: str, most: int) -> list[ActorRow]:
+        """Busy actors whose commands this epoch is not carrying out, by uid."""
+
+    async def seen(self, keys: Collection[tuple[str, str]]) -> set[tuple[str, str]]: ...
+
+    async def ingress_cursor(self) -> IngressCursor: ...
+
+    async def begin_trial(self, step: str) -> int:
+        """Note that a suspect step is about to run. Returns how often that has been noted, and not ended."""
+
+    async def end_trial(self, step: str) -> None: ...
+
+    # What anyone may do
+
+    async def load(self, addresses: Collection[Address]) -> list[StoredActor]:
+        """Those that exist, each as one commit left it."""
+
+    async def find(self, address: Address) -> ActorRow | None: ...
+
+    async def values(self, digests: Collection[str]) -> dict[str, bytes]: ...
+
+    async def list_actors(
+        self, kind: str, *, definition: str | None, status: str | None, before_uid: str | None, most: int
+    ) -> list[ActorRow]:
+        """Those that have started, newest first."""
+
+    async def history(self, uid: str, after_seq: int, most: int) -> list[bytes]: ...
+
+    async def facts(self, partitions: Collection[int], after: int, most: int) -> list[tuple[int, int, bytes]]:
+        """Position, partition and event, by position."""
+
+    async def last_position(self) -> int: ...
+
+    async def post(self, message: MessageRow, in_place_of: str | None = None) -> bool:
+        """Add a message from outside any worker. With a dead letter's id, only if that was still there."""
+
+    async def is_waiting(self, *, message: str | None = None, recipient: Address | None = None) -> bool:
+        """Whether that message, or any to that recipient, has yet to be taken."""
+
+    async def backlog(self) -> dict[int, int]:
+        """How many messages wait in each partition that has any."""
+
+    async def is_quiet(self, now: int, family: str | None = None) -> bool:
+        """Whether no message waits, no actor is busy and no deadline is due."""
+
+    async def dead_letter(self, id: str) -> DeadLetter | None: ...
+
+    async def dead_letters(self, before_id: str | None, most: int, body_bytes: int) -> list[DeadLetter]:
+        """Newest first, with only the beginning of each body."""
+
+    async def deploy(self, revisions: Mapping[str, Revision]) -> None:
+        """Keep them by their ids, and make each the newest of its flow, all at once."""
+
+    async def deployed(self, flows: Collection[str]) -> dict[str, str]:
+        """The newest revision's id for each that is deployed."""
+
+    async def profiles(self) -> dict[str, str]:
+        """Every deployed flow, with its profile."""
+
+    async def revision(self, id: str) -> Revision: ...
+
+    async def setting(self, name: str) -> str | None: ...
+
+    async def set_setting(self, name: str, value: str) -> None: ...
+
+    async def close(self) -> None: ...

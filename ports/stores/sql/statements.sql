@@ -1,0 +1,223 @@
+-- The statements of SqlStore, in the SQL that its databases share. Each database fills in:
+--   :name             a parameter
+--   {rows types...}   the query's rows, to insert
+--   {keys types...}   the query's rows as a subquery, whose columns are column1, column2 and so on
+--   {now}             the database's clock, in milliseconds
+
+-- name: renew
+UPDATE workers SET commits = :number, expires_at = {now} + :duration
+WHERE epoch = :epoch AND commits = :number - 1 RETURNING epoch
+
+-- name: commits
+SELECT commits FROM workers WHERE epoch = :epoch
+
+-- name: advance_ingress
+UPDATE ingress SET sequence = :sequence, time_ns = :time_ns
+WHERE EXISTS (SELECT 1 FROM leases WHERE partition = -1 AND epoch = :epoch) RETURNING sequence
+
+-- name: silence
+UPDATE actors SET wake_at = NULL WHERE uid IN ({keys text})
+
+-- name: erase_actors
+DELETE FROM actors WHERE uid IN ({keys text})
+
+-- name: erase_parts
+DELETE FROM parts WHERE uid IN ({keys text})
+
+-- name: erase_seen
+DELETE FROM seen WHERE uid IN ({keys text})
+
+-- name: erase_holdings
+DELETE FROM holdings WHERE uid IN ({keys text})
+
+-- name: put_actors
+INSERT INTO actors (uid, kind, id, partition, status, family, runner, wake_at, definition, revision,
+    started_at, ended_at)
+{rows text text text bigint text text bigint bigint text text bigint bigint}
+ON CONFLICT (uid) DO UPDATE SET status = excluded.status, family = excluded.family, runner = excluded.runner,
+    wake_at = excluded.wake_at, definition = excluded.definition, revision = excluded.revision,
+    started_at = excluded.started_at, ended_at = excluded.ended_at
+
+-- name: put_parts
+INSERT INTO parts (uid, key, data) {rows text text bytea}
+ON CONFLICT (uid, key) DO UPDATE SET data = excluded.data
+
+-- name: drop_parts
+DELETE FROM parts WHERE (uid, key) IN ({keys text text})
+
+-- name: put_values
+INSERT INTO large_values (digest, json) {rows text bytea} ON CONFLICT DO NOTHING
+
+-- name: put_holdings
+INSERT INTO holdings (uid, digest) {rows text text} ON CONFLICT DO NOTHING
+
+-- name: put_facts
+INSERT INTO facts (partition, uid, seq, event) {rows bigint text bigint bytea}
+
+-- name: put_messages
+INSERT INTO messages (id, partition, kind, recipient, family, message) {rows text bigint text text text bytea}
+
+-- name: consume_messages
+DELETE FROM messages WHERE position IN ({keys bigint})
+
+-- name: put_seen
+INSERT INTO seen (uid, key) {rows text text}
+
+-- name: put_dead_letters
+INSERT INTO dead_letters (id, at, subject, body, code, reason) {rows text bigint text bytea text text}
+
+-- name: put_published
+UPDATE leases SET published = given.column2 FROM ({keys bigint bigint}) AS given
+WHERE partition = given.column1 AND epoch = :epoch
+
+-- name: last_position
+SELECT coalesce(max(position), 0) FROM facts
+
+-- name: join
+INSERT INTO workers (id, pid, host, role, expires_at) VALUES (:id, :pid, :host, :role, {now} + :duration)
+RETURNING epoch
+
+-- name: members
+SELECT workers.epoch, id, pid, host, role, leaving, expires_at < {now}, partition
+FROM workers LEFT JOIN leases ON leases.epoch = workers.epoch ORDER BY workers.epoch, partition
+
+-- name: announce_leaving
+UPDATE workers SET leaving = 1 WHERE epoch = :epoch
+
+-- name: lock_worker
+UPDATE workers SET commits = commits WHERE epoch = :epoch RETURNING epoch
+
+-- name: end_worker
+DELETE FROM workers WHERE epoch = :epoch RETURNING id
+
+-- name: end_leases
+UPDATE leases SET epoch = NULL WHERE epoch = :epoch
+
+-- name: end_interests
+DELETE FROM interests WHERE epoch = :epoch
+
+-- name: claim
+UPDATE leases SET epoch = :epoch WHERE epoch IS NULL AND partition IN ({keys bigint})
+
+-- name: release_actors
+UPDATE actors SET runner = 0 WHERE uid IN (
+    SELECT uid FROM actors WHERE runner IS NOT NULL AND runner = :epoch AND partition IN ({keys bigint}))
+
+-- name: release_leases
+UPDATE leases SET epoch = NULL WHERE epoch = :epoch AND partition IN ({keys bigint})
+
+-- name: published
+SELECT partition, published FROM leases WHERE epoch = :epoch ORDER BY partition
+
+-- name: take_interest
+INSERT INTO interests (family, epoch) VALUES (:family, :epoch) ON CONFLICT DO NOTHING
+
+-- name: interests
+SELECT coalesce(max(number), 0) FROM interests
+
+-- name: mail
+SELECT position, message FROM messages WHERE position IN (
+    SELECT position FROM (
+        SELECT position, sum(size) OVER (ORDER BY position) - size AS earlier_bytes FROM (
+            SELECT position, length(message) AS size FROM messages
+            WHERE partition IN (SELECT partition FROM leases WHERE epoch = :epoch)
+            AND (:everyone OR family IN (SELECT family FROM interests) OR EXISTS (
+                SELECT 1 FROM actors JOIN interests ON interests.family = actors.family
+                WHERE actors.kind = messages.kind AND actors.id = messages.recipient))
+            ORDER BY position LIMIT :most) AS oldest) AS summed
+    WHERE earlier_bytes < :most_bytes)
+ORDER BY position
+
+-- name: due
+SELECT * FROM actors WHERE wake_at <= :now
+AND partition IN (SELECT partition FROM leases WHERE epoch = :epoch)
+AND (:everyone OR family IN (SELECT family FROM interests))
+ORDER BY wake_at LIMIT :most
+
+-- name: stranded
+SELECT * FROM actors WHERE uid IN (
+    SELECT uid FROM actors WHERE runner IS NOT NULL AND runner != :epoch AND uid > :after
+    AND partition IN (SELECT partition FROM leases WHERE epoch = :epoch)
+    AND (:everyone OR family IN (SELECT family FROM interests))
+    ORDER BY uid LIMIT :most)
+ORDER BY uid
+
+-- name: seen
+SELECT uid, key FROM seen WHERE (uid, key) IN ({keys text text})
+
+-- name: ingress_cursor
+SELECT sequence, time_ns FROM ingress
+
+-- name: begin_trial
+INSERT INTO trials (step, begun) VALUES (:step, 1)
+ON CONFLICT (step) DO UPDATE SET begun = trials.begun + 1 RETURNING begun
+
+-- name: end_trial
+DELETE FROM trials WHERE step = :step
+
+-- name: load
+SELECT actors.*, parts.key, parts.data FROM actors LEFT JOIN parts ON parts.uid = actors.uid
+WHERE (kind, id) IN ({keys text text})
+
+-- name: find
+SELECT * FROM actors WHERE kind = :kind AND id = :id
+
+-- name: values
+SELECT digest, json FROM large_values WHERE digest IN ({keys text})
+
+-- name: list_actors
+-- Appending nothing to the kind keeps the planner to the order of the uids, so that it stops at the limit.
+SELECT * FROM actors WHERE uid < :before AND kind || '' = :kind AND definition != ''
+AND (:definition = '' OR definition = :definition) AND (:status = '' OR status = :status)
+ORDER BY uid DESC LIMIT :most
+
+-- name: history
+SELECT event FROM facts WHERE uid = :uid AND seq > :after ORDER BY seq LIMIT :most
+
+-- name: facts
+SELECT position, partition, event FROM facts WHERE position > :after AND partition IN ({keys bigint})
+ORDER BY position LIMIT :most
+
+-- name: take_dead_letter
+DELETE FROM dead_letters WHERE id = :id RETURNING id
+
+-- name: is_waiting
+SELECT 1 FROM messages WHERE id = :id OR (kind = :kind AND recipient = :recipient) LIMIT 1
+
+-- name: backlog
+SELECT partition, count(*) FROM messages GROUP BY partition
+
+-- name: is_stirring
+SELECT EXISTS (SELECT 1 FROM messages WHERE :family = '' OR family = :family)
+OR EXISTS (SELECT 1 FROM actors WHERE runner IS NOT NULL AND (:family = '' OR family = :family))
+OR EXISTS (SELECT 1 FROM actors WHERE wake_at <= :now AND (:family = '' OR family = :family))
+
+-- name: dead_letter
+SELECT id, at, subject, body, code, reason FROM dead_letters WHERE id = :id
+
+-- name: dead_letters
+SELECT id, at, subject, substr(body, 1, :body_bytes), code, reason FROM dead_letters
+WHERE id < :before ORDER BY id DESC LIMIT :most
+
+-- name: put_revisions
+INSERT INTO revisions (id, revision) {rows text bytea} ON CONFLICT DO NOTHING
+
+-- name: put_flows
+INSERT INTO flows (name, profile, revision) {rows text text text}
+ON CONFLICT (name) DO UPDATE SET profile = excluded.profile, revision = excluded.revision
+
+-- name: deployed
+SELECT name, revision FROM flows WHERE name IN ({keys text})
+
+-- name: profiles
+SELECT name, profile FROM flows
+
+-- name: revision
+SELECT revision FROM revisions WHERE id = :id
+
+-- name: setting
+SELECT value FROM settings WHERE name = :name
+
+-- name: set_setting
+INSERT INTO settings (name, value) VALUES (:name, :value)
+ON CONFLICT (name) DO UPDATE SET value = excluded.value

@@ -1,0 +1,243 @@
+"""The Store, on any database that runs the statements in sql/statements.sql."""
+
+from collections.abc import Collection, Iterable, Mapping
+from itertools import groupby
+from typing import Any
+
+import msgspec
+
+from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.revision import Revision
+from ctrlflow.ports.store import (
+    ActorRow,
+    Address,
+    Changes,
+    DeadLetter,
+    Deposed,
+    IngressCursor,
+    Lease,
+    Member,
+    MessageRow,
+    Role,
+    StoredActor,
+)
+from ctrlflow.ports.stores.database import Database, Query, Rows
+
+_AFTER_EVERY_ID = "z"  # ids that we make are hexadecimal
+_END_OF_TIME = 2**62
+_KEYS_PER_READ = 512
+
+
+class SqlStore:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    async def commit(self, lease: Lease, number: int, changes: Changes) -> int:
+        epoch = {"epoch": lease.epoch}
+        queries = [Query("renew", epoch | {"number": number, "duration": lease.duration_ms}, required=True)]
+        if changes.ingress:
+            queries.append(Query("advance_ingress", epoch | changes.ingress._asdict(), required=True))
+        writes: Iterable[tuple[str, Any]] = (
+            ("silence", changes.silenced),
+            ("put_actors", changes.actors),
+            ("put_parts", changes.parts),
+            ("drop_parts", changes.dropped),
+            ("put_values", sorted(changes.values.items())),  # one order for all, so that no two deadlock
+            ("put_holdings", changes.holdings),
+            ("put_facts", changes.facts),
+            ("consume_messages", changes.consumed),
+            ("put_messages", changes.posted),
+            ("put_seen", changes.seen),
+            ("put_dead_letters", changes.dead_letters),
+            ("put_published", changes.published),
+            ("erase_actors", changes.erased),
+            ("erase_parts", changes.erased),
+            ("erase_seen", changes.erased),
+            ("erase_holdings", changes.erased),
+        )
+        queries += [Query(name, epoch, rows) for name, rows in writes if rows]
+        results = await self.database.write([*queries, Query("last_position")])
+        if results:
+            return int(results[-1][0][0])
+        if await self._read("commits", **epoch) != [(number,)]:
+            raise Deposed
+        return await self.last_position()
+
+    async def join(self, id: str, pid: int, host: str, role: Role, duration_ms: int) -> Lease:
+        await self.database.hold(id)
+        [(epoch,)] = await self._write("join", id=id, pid=pid, host=host, role=role, duration=duration_ms)
+        return Lease(epoch, role, duration_ms)
+
+    async def members(self) -> list[Member]:
+        rows = await self._read("members")
+        holders = await self.database.holders({row[1] for row in rows})
+        members = []
+        for (epoch, id, pid, host, role, leaving, expired), leases in groupby(rows, lambda row: row[:7]):
+            held = tuple(row[7] for row in leases if row[7] is not None)
+            members.append(
+                Member(epoch, id, pid, host, role, bool(leaving), bool(expired), id not in holders, held)
+            )
+        return members
+
+    async def announce_leaving(self, lease: Lease) -> None:
+        await self._write("announce_leaving", epoch=lease.epoch)
+
+    async def end_epoch(self, epoch: int) -> None:
+        names = ("end_worker", "end_leases", "end_interests")
+        results = await self.database.write([Query(name, {"epoch": epoch}) for name in names])
+        for (id,) in results[0] if results else ():
+            await self.database.forget(id)
+
+    async def claim(self, lease: Lease, partitions: Collection[int]) -> None:
+        await self._fenced(lease, "claim", keys=partitions)
+
+    async def release(self, lease: Lease, partitions: Collection[int]) -> None:
+        await self._fenced(lease, "release_actors", "release_leases", keys=partitions)
+
+    async def published(self, lease: Lease) -> dict[int, int]:
+        return dict(await self._read("published", epoch=lease.epoch))
+
+    async def take_interest(self, lease: Lease, family: str) -> None:
+        await self._fenced(lease, "take_interest", family=family)
+
+    async def interests(self) -> int:
+        return int((await self._read("interests"))[0][0])
+
+    async def mail(self, lease: Lease, most: int, most_bytes: int) -> list[tuple[int, bytes]]:
+        return await self._read("mail", **_scope(lease), most=most, most_bytes=most_bytes)
+
+    async def due(self, lease: Lease, now: int, most: int) -> list[ActorRow]:
+        return await self._actors("due", **_scope(lease), now=now, most=most)
+
+    async def next_wake(self, lease: Lease) -> int | None:
+        return next((row.wake_at for row in await self.due(lease, _END_OF_TIME, 1)), None)
+
+    async def stranded(self, lease: Lease, after_uid: str, most: int) -> list[ActorRow]:
+        return await self._actors("stranded", **_scope(lease), after=after_uid, most=most)
+
+    async def seen(self, keys: Collection[tuple[str, str]]) -> set[tuple[str, str]]:
+        return set(await self._look_up("seen", keys))
+
+    async def ingress_cursor(self) -> IngressCursor:
+        return IngressCursor(*(await self._read("ingress_cursor"))[0])
+
+    async def begin_trial(self, step: str) -> int:
+        return int((await self._write("begin_trial", step=step))[0][0])
+
+    async def end_trial(self, step: str) -> None:
+        await self._write("end_trial", step=step)
+
+    async def load(self, addresses: Collection[Address]) -> list[StoredActor]:
+        actors: dict[str, StoredActor] = {}
+        for row in await self._look_up("load", addresses):
+            if row[0] not in actors:
+                actors[row[0]] = StoredActor(ActorRow(*row[:-2]), {})
+            if row[-2] is not None:
+                actors[row[0]].parts[row[-2]] = row[-1]
+        return list(actors.values())
+
+    async def find(self, address: Address) -> ActorRow | None:
+        return next(iter(await self._actors("find", kind=address[0], id=address[1])), None)
+
+    async def values(self, digests: Collection[str]) -> dict[str, bytes]:
+        return dict(await self._look_up("values", [(digest,) for digest in digests]))
+
+    async def list_actors(
+        self, kind: str, *, definition: str | None, status: str | None, before_uid: str | None, most: int
+    ) -> list[ActorRow]:
+        filters = {
+            "definition": definition or "",
+            "status": status or "",
+            "before": before_uid or _AFTER_EVERY_ID,
+        }
+        return await self._actors("list_actors", kind=kind, most=most, **filters)
+
+    async def history(self, uid: str, after_seq: int, most: int) -> list[bytes]:
+        return [event for (event,) in await self._read("history", uid=uid, after=after_seq, most=most)]
+
+    async def facts(self, partitions: Collection[int], after: int, most: int) -> list[tuple[int, int, bytes]]:
+        keys = [(partition,) for partition in partitions]
+        return await self.database.read(Query("facts", {"after": after, "most": most}, keys)) if keys else []
+
+    async def last_position(self) -> int:
+        return int((await self._read("last_position"))[0][0])
+
+    async def post(self, message: MessageRow, in_place_of: str | None = None) -> bool:
+        taking = [Query("take_dead_letter", {"id": in_place_of}, required=True)] if in_place_of else []
+        return await self.database.write([*taking, Query("put_messages", rows=[message])]) is not None
+
+    async def is_waiting(self, *, message: str | None = None, recipient: Address | None = None) -> bool:
+        kind, id = recipient or (None, None)
+        return bool(await self._read("is_waiting", id=message, kind=kind, recipient=id))
+
+    async def backlog(self) -> dict[int, int]:
+        return dict(await self._read("backlog"))
+
+    async def is_quiet(self, now: int, family: str | None = None) -> bool:
+        return not (await self._read("is_stirring", now=now, family=family or ""))[0][0]
+
+    async def dead_letter(self, id: str) -> DeadLetter | None:
+        return next((DeadLetter(*row) for row in await self._read("dead_letter", id=id)), None)
+
+    async def dead_letters(self, before_id: str | None, most: int, body_bytes: int) -> list[DeadLetter]:
+        rows = await self._read(
+            "dead_letters", before=before_id or _AFTER_EVERY_ID, most=most, body_bytes=body_bytes
+        )
+        return [DeadLetter(id, at, subject, body or b"", *why) for id, at, subject, body, *why in rows]
+
+    async def deploy(self, revisions: Mapping[str, Revision]) -> None:
+        frozen = [(id, msgspec.msgpack.encode(revision)) for id, revision in sorted(revisions.items())]
+        flows = sorted(
+            {r.plan.flow: (r.plan.flow, r.plan.profile, id) for id, r in revisions.items()}.values()
+        )
+        if revisions:
+            await self.database.write([Query("put_revisions", rows=frozen), Query("put_flows", rows=flows)])
+
+    async def deployed(self, flows: Collection[str]) -> dict[str, str]:
+        return dict(await self._look_up("deployed", [(flow,) for flow in flows]))
+
+    async def profiles(self) -> dict[str, str]:
+        return dict(await self._read("profiles"))
+
+    async def revision(self, id: str) -> Revision:
+        try:
+            [(frozen,)] = await self._read("revision", id=id)
+            return msgspec.msgpack.decode(frozen, type=Revision)
+        except ValueError as error:
+            message = f"The revision {id} is missing or damaged ({error}). Restore the store from a backup."
+            raise CtrlflowError("revision-unreadable", message) from None
+
+    async def setting(self, name: str) -> str | None:
+        return next((value for (value,) in await self._read("setting", name=name)), None)
+
+    async def set_setting(self, name: str, value: str) -> None:
+        await self.database.write([Query("set_setting", {"name": name, "value": value})])
+
+    async def close(self) -> None:
+        await self.database.close()
+
+    async def _read(self, query: str, /, **parameters: object) -> Rows:
+        return await self.database.read(Query(query, parameters))
+
+    async def _actors(self, query: str, /, **parameters: object) -> list[ActorRow]:
+        return [ActorRow(*row) for row in await self._read(query, **parameters)]
+
+    async def _look_up(self, query: str, keys: Collection[tuple[Any, ...]]) -> Rows:
+        wanted, found = list(keys), []
+        for start in range(0, len(wanted), _KEYS_PER_READ):
+            found += await self.database.read(Query(query, rows=wanted[start : start + _KEYS_PER_READ]))
+        return found
+
+    async def _write(self, query: str, /, **parameters: object) -> Rows:
+        results = await self.database.write([Query(query, parameters)])
+        return results[0] if results else []
+
+    async def _fenced(self, lease: Lease, *queries: str, keys: Collection[int] = (), **more: object) -> None:
+        parameters, rows = {"epoch": lease.epoch, **more}, [(key,) for key in keys]
+        fence = Query("lock_worker", parameters, required=True)
+        if not await self.database.write([fence, *(Query(name, parameters, rows) for name in queries)]):
+            raise Deposed
+
+
+def _scope(lease: Lease) -> dict[str, object]:
+    return {"epoch": lease.epoch, "everyone": lease.role != "guest"}
