@@ -13,7 +13,6 @@ MAX_SUBJECT_BYTES = 3600
 # NATS counts headers as payload, and adds its own to a message that crosses accounts.
 HEADER_ROOM = 4096
 
-_SUBJECT = re.compile(r"[^ \t\r\n\ud800-\udfff]+")
 _PATTERN = re.compile(r"(?:(?:[^.*>]+|\*)\.)*(?:[^.*>]+|\*|>)")
 
 
@@ -28,10 +27,10 @@ def check_message(subject: str, data: bytes, max_payload: int) -> None:
 
 
 def check_subject(subject: str) -> None:
-    if not _SUBJECT.fullmatch(subject):
+    if not subject or " " in subject or not subject.isprintable():
         raise CtrlflowError(
             "invalid-subject",
-            f"The subject {subject[:100]!r} is empty or holds white space or broken text. Percent-encode it.",
+            f"The subject {subject[:100]!r} is empty, unprintable or has a space. Percent-encode it.",
         )
     if len(subject) > MAX_SUBJECT_BYTES // 4 and len(subject.encode()) > MAX_SUBJECT_BYTES:
         raise CtrlflowError(

@@ -114,7 +114,9 @@ class Connection:
         timer = loop.call_later(timeout, self._give_up, question)
         try:
             for earlier_subject, earlier_data in after:
-                await self.tell(earlier_subject, earlier_data, reply if ack_each else "")
+                check_message(earlier_subject, earlier_data, self.max_payload)
+            if after and self.is_open:
+                await self.wire.publish_all(after, reply if ack_each else "")
             await self.tell(subject, data, reply, headers)
             return await question.answer
         finally:

@@ -168,9 +168,8 @@ class NatsIngress:
 
     async def ack(self, deliveries: Sequence[Delivery]) -> None:
         wire = self._link.connection.wire
-        if wire.is_connected:
-            for delivery in deliveries:
-                await wire.publish(delivery.ack_token)
+        if deliveries and wire.is_connected:
+            await wire.publish_all([(delivery.ack_token, b"") for delivery in deliveries])
 
     def retire(self) -> None:
         self._closed = True

@@ -7,7 +7,7 @@ stream would deliver them again on every connection. Its queues also drop messag
 
 import re
 import string
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 from urllib.parse import quote_from_bytes
 
@@ -58,6 +58,15 @@ class Wire(Client):
     @property
     def has_jetstream(self) -> bool:
         return bool(self._server_info.get("jetstream"))
+
+    async def publish_all(self, messages: Sequence[tuple[str, bytes]], reply: str = "") -> None:
+        """As `publish` for each, at a fraction of the cost. The caller has checked them."""
+        to = reply.encode()
+        lines = [
+            b"PUB %b %b %d\r\n%b\r\n" % (subject.encode(), to, len(data), data) for subject, data in messages
+        ]
+        await self._send_command(b"".join(lines))
+        await self._flush_pending()
 
     async def listen(self, subject: str, queue: str, handler: Handler) -> Subscription:
         subscription = await self.subscribe(subject, queue)

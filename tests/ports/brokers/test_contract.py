@@ -209,7 +209,8 @@ async def test_what_nats_would_hang_up_on_is_refused(worker):
     for subject, data, code in messages:
         await worker.publish(subject, data)
         assert (await refusal(worker.submit(subject, data))).code == code
-        assert (await refusal(worker.publish_events([(subject, data)]))).code == code
+        for events in ([(subject, data)], [(subject, data), ("ctrlflow.events.a", b"")]):
+            assert (await refusal(worker.publish_events(events))).code == code
         if not data:
             assert (await refusal(worker.request(subject, data, 30))).code == code
     for pattern in ["a..b", "a.>.b", "a b", "", "a.", "x" * 5000]:
