@@ -1,0 +1,132 @@
+"""The CodeRunner for Python, which calls users' functions in the worker's own process."""
+
+import asyncio
+import difflib
+import functools
+import inspect
+from collections.abc import Callable, Coroutine, Hashable
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Generic, TypeVar
+
+from ctrlflow.definitions.faults import Fault
+from ctrlflow.definitions.limits import Limits
+from ctrlflow.definitions.plan import Code
+from ctrlflow.definitions.revision import Revision
+from ctrlflow.ports.runner import Function
+from ctrlflow.ports.runners.python_package import RevisionPackage
+from ctrlflow.ports.runners.python_traceback import describe_error
+from ctrlflow.ports.runners.revision_files import write_revision
+from ctrlflow.ports.runners.threads import Threads
+
+T = TypeVar("T")
+
+
+class PythonRunner:
+    """A revision stays loaded until `close`: its modules may own threads and pools that we cannot see."""
+
+    def __init__(self, cache: Path, limits: Limits) -> None:
+        self._cache = cache.resolve()
+        self._steps = Threads("ctrlflow-step", limits.max_threads)
+        # Apart, so that steps which fill every thread do not keep an `async def` from loading.
+        self._imports = Threads("ctrlflow-import", limits.max_threads)
+        self._packages = _Once[RevisionPackage]()
+        self._modules = _Once[ModuleType]()
+        self._functions = _Once[Function]()
+
+    async def load(self, revision_id: str, revision: Revision, code: Code) -> Function:
+        key = (revision_id, code.file, code.export)
+        function = self._functions.ready.get(key)
+        if function is None:
+            function = await self._functions.get(key, self._load_function, revision_id, revision, code)
+        return function
+
+    def describe(self, error: BaseException) -> str:
+        return describe_error(error, self._cache)
+
+    def close(self) -> None:
+        self._steps.close()
+        self._imports.close()
+        for package in self._packages.ready.values():
+            package.unload()
+        for loaded in (self._functions, self._modules, self._packages):
+            loaded.clear()
+
+    async def _load_function(self, revision_id: str, revision: Revision, code: Code) -> Function:
+        if code.file not in revision.files:
+            raise _not_found(f"Revision {revision_id} has no file {code.file}. Deploy the bundle again.")
+        if not code.file.endswith(".py"):
+            raise _not_found(f"{code.file} is not Python. Refer to a function in a .py file.")
+        package = await self._packages.get(revision_id, self._load_package, revision_id, revision)
+        module = await self._modules.get(
+            (revision_id, code.file), self._imports.call, package.import_file, code.file
+        )
+        # On a thread, since a module's `__getattr__` may do anything.
+        return await self._imports.call(self._find_function, module, code)
+
+    async def _load_package(self, revision_id: str, revision: Revision) -> RevisionPackage:
+        folder = await self._imports.call(write_revision, self._cache, revision_id, revision.files)
+        return RevisionPackage(folder, revision.files, revision.bundle)
+
+    def _find_function(self, module: ModuleType, code: Code) -> Function:
+        try:
+            function: Function = getattr(module, code.export)
+        except AttributeError:
+            near = difflib.get_close_matches(code.export, dir(module), n=1)
+            remedy = f"Did you mean {near[0]}?" if near else "Define it at the top level of that file."
+            raise _not_found(f"{code.file} has no {code.export}. {remedy}") from None
+        if not callable(function):
+            raise _not_found(
+                f"{code.file}#{code.export} is of type {type(function).__name__}, which cannot be called. "
+                "Refer to a function of (runtime, input, config)."
+            )
+        if inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__):
+            return function
+        return functools.partial(self._call_on_thread, function)
+
+    async def _call_on_thread(self, function: Callable[..., object], *arguments: object) -> object:
+        result = await self._steps.call(function, *arguments)
+        # A plain decorator around an `async def` hands back its coroutine.
+        return await result if inspect.isawaitable(result) else result
+
+
+class _Once(Generic[T]):
+    """Makes each key's value once for all who wait, even if they give up. A failure is not remembered."""
+
+    def __init__(self) -> None:
+        self.ready: dict[Hashable, T] = {}
+        self._making: dict[Hashable, tuple[asyncio.Task[T], list[asyncio.Future[T]]]] = {}
+
+    async def get(self, key: Hashable, make: Callable[..., Coroutine[Any, Any, T]], *arguments: object) -> T:
+        if key in self.ready:
+            return self.ready[key]
+        if key not in self._making:
+            task = asyncio.create_task(make(*arguments))
+            task.add_done_callback(functools.partial(self._finish, key))
+            self._making[key] = (task, [])
+        # Not asyncio.shield, with which cancelling many waiters takes quadratic time.
+        waiter: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._making[key][1].append(waiter)
+        return await waiter
+
+    def clear(self) -> None:
+        self.ready.clear()
+        for task, _ in self._making.values():
+            task.cancel()
+
+    def _finish(self, key: Hashable, task: asyncio.Task[T]) -> None:
+        _, waiters = self._making.pop(key)
+        error = RuntimeError("Loading the code was interrupted") if task.cancelled() else task.exception()
+        if error is None:
+            self.ready[key] = task.result()
+        for waiter in waiters:
+            if waiter.cancelled():
+                continue
+            if error is None:
+                waiter.set_result(task.result())
+            else:
+                waiter.set_exception(error)
+
+
+def _not_found(message: str) -> Fault:
+    return Fault("code-not-found", message, retryable=False)
