@@ -1,0 +1,1 @@
+"""Real servers on this machine, for the tests, the benchmark and the chaos command to start and break."""
