@@ -3,6 +3,7 @@ import asyncio
 import nats
 import pytest
 
+from ctrlflow.ops.lab.nats import HERE
 from ctrlflow.ports.broker import BrokerUnavailable
 from tests.support.nats import NatsCluster, connected, eventually, read
 
@@ -40,7 +41,7 @@ async def test_streams_outlive_the_node_that_leads_them_and_that_we_use(tmp_path
 
 
 async def test_a_cluster_of_two_gets_one_replica(tmp_path):
-    with NatsCluster(tmp_path, size=2) as cluster:
+    with NatsCluster(tmp_path, places=[HERE, HERE]) as cluster:
         async with connected(cluster.url) as worker:
             await worker.create_streams()
         assert (await stream_info(cluster.nodes[0].url, "CTRLFLOW_EVENTS")).config.num_replicas == 1
