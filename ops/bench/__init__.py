@@ -1,0 +1,1 @@
+"""The benchmark: ctrlflow beside its peers, and by itself at large sizes."""

@@ -1,0 +1,46 @@
+"""The flows that the benchmark runs."""
+
+import shutil
+from pathlib import Path
+
+from ctrlflow.ops.bench import steps
+
+STEPS = 10
+
+
+def runs_of(function: str, count: int) -> str:
+    return "\n".join(f'<Run #{function}-{n} {{ src = "vfs://./steps.py#{function}" }}>' for n in range(count))
+
+
+def _until_zero(*functions: str) -> str:
+    body = "\n".join(f'<Run #{name} {{ src = "vfs://./steps.py#{name}" }}>' for name in functions)
+    return f'<Until #loop {{ when = "vfs://./steps.py#is_zero" maxIterations = 1000000 }} [ {body} ]>'
+
+
+_DURABLE = {
+    "Chain": runs_of("add_one", STEPS),
+    "PlainChain": runs_of("add_one_plainly", STEPS),
+    "Waiter": '<ExternalJob #wait { signalKind = "bench" signalKey = "go" }>',
+    "Loop": _until_zero("count_down"),
+    "SlowLoop": _until_zero("pause", "count_down"),
+    "Items": (
+        '<ForEach #each { when = "vfs://./steps.py#count_up_to" concurrency = 100 }'
+        f"[ {runs_of('keep', 1)} ]>"
+    ),
+    "Relay": runs_of("fill", 1) + runs_of("keep", 100),
+    "Compute": runs_of("compute", STEPS),
+}
+
+
+def write_flow(folder: Path, name: str, body: str, profile: str = "WorkCtrlFlow") -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    shutil.copy(steps.__file__, folder / "steps.py")
+    path = folder / f"{name}.xnl"
+    path.write_text(f'<{profile} #bench.{name} apiVersion="depa.flows/v1" version="1.0.0" [\n{body}\n]>\n')
+    return path
+
+
+def write_flows(folder: Path) -> Path:
+    for name, body in _DURABLE.items():
+        write_flow(folder, name, body)
+    return folder

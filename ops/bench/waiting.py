@@ -1,0 +1,72 @@
+"""Very many runs that wait: what they cost, how soon they are served again, and their timers all due."""
+
+import asyncio
+import statistics
+import time
+from collections.abc import AsyncIterator
+
+import psutil
+
+from ctrlflow.definitions.limits import MIB
+from ctrlflow.ops.bench.figures import Figure
+from ctrlflow.ops.bench.flows import write_flow
+from ctrlflow.ops.bench.rig import open_rig
+from ctrlflow.ops.bench.sampling import expect, timed
+from ctrlflow.ops.bench.trial import Trial
+from ctrlflow.ops.client import Client
+
+_AT_REST_S = 3.0  # by when the last of them have left memory
+_SLOWEST_STARTS_PER_S = 2000
+
+
+async def waiting_runs(trial: Trial) -> AsyncIterator[Figure]:
+    async with open_rig(trial.fresh_folder()) as rig:
+        worker, ids = await rig.add_worker(), list[str]()
+        for size in (trial.scaled(1000), trial.scaled(1_000_000)):
+            ids += await rig.start_many("Waiter", size - len(ids))
+            await asyncio.sleep(_AT_REST_S)
+            process = psutil.Process(worker.pid)
+            process.cpu_percent()
+            await asyncio.sleep(2 * trial.seconds)
+            yield Figure(f"{size:,} waiting runs: the worker's use of a core", "%", [process.cpu_percent()])
+            yield Figure(
+                f"{size:,} waiting runs: the worker's memory", "MiB", [process.memory_info().rss / MIB]
+            )
+        restarts = []
+        for id in ids[:: len(ids) // trial.rounds][: trial.rounds]:
+            await worker.kill()
+            began = time.perf_counter()
+            worker = await rig.launch_worker()
+            expect(await rig.signal(id), 1)
+            restarts.append(time.perf_counter() - began)
+        yield Figure(f"{len(ids):,} waiting runs: from a new process to a signal served", "s", restarts)
+
+
+async def due_timers(trial: Trial) -> AsyncIterator[Figure]:
+    """The worker is stopped before the first is due, and another started once all are."""
+    size = trial.scaled(100_000)
+    sleep_s = 1 + size / _SLOWEST_STARTS_PER_S
+    async with open_rig(trial.fresh_folder()) as rig:
+        flow = write_flow(
+            rig.folder / "sleeper", "Sleeper", f"<Timer #t {{ durationMs = {round(sleep_s * 1000)} }}>"
+        )
+        async with Client(data=rig.folder) as client:
+            await client.deploy(flow)
+        worker = await rig.add_worker()
+        began = time.perf_counter()
+        await rig.start_many("Sleeper", size)
+        await worker.drain()
+        if time.perf_counter() - began >= sleep_s:
+            raise RuntimeError("Some timers fired before all had been set. Try a quieter machine.")
+        await asyncio.sleep(sleep_s)
+        rig.completed, began = 0, time.perf_counter()
+        await rig.add_worker()
+        others = [await timed(rig.run("Chain", 0))]
+        while rig.completed < size + len(others):
+            others.append(await timed(rig.run("Chain", 0)))
+        title = f"{size:,} timers due at once"
+        yield Figure(
+            f"{title}: from a new process to all their runs ended", "s", [time.perf_counter() - began]
+        )
+        yield Figure(f"{title}: a 10-step flow meanwhile, median", "ms", [statistics.median(others) * 1000])
+        yield Figure(f"{title}: a 10-step flow meanwhile, slowest", "ms", [max(others) * 1000])
