@@ -6,7 +6,6 @@ import os
 import re
 import secrets
 import shutil
-import signal
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
@@ -17,6 +16,7 @@ import structlog
 
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.subjects import Subjects
+from ctrlflow.ops.tether import Tethered
 
 Role = Literal["sender", "watcher", "operator"]
 
@@ -26,8 +26,6 @@ _USUAL_PORT = 4222
 _ANY_PORT = -1
 _START_S = 120.0  # it reads its whole store first
 _STOP_S = 10.0
-# The shell becomes the server, and leaves a watcher on a pipe that closes however we end.
-_TIED_TO_STDIN = 'exec 3<&0; (read _ <&3; kill 0) & exec "$@" </dev/null 3<&-'
 
 log = structlog.get_logger()
 
@@ -57,13 +55,12 @@ class OwnServer:
         self._host = host
         self._saved = saved
         self._store_lock = store_lock
-        self._process: asyncio.subprocess.Process | None = None
-        self._lifeline: BinaryIO | None = None
+        self._child: Tethered | None = None
 
     @property
     def pid(self) -> int:
-        assert self._process
-        return self._process.pid
+        assert self._child
+        return self._child.process.pid
 
     @property
     def url(self) -> str:
@@ -72,6 +69,9 @@ class OwnServer:
 
     def url_for(self, role: Role) -> str:
         return self.url.replace("://", f"://{role}:{self._saved.passwords[role]}@")
+
+    def url_file(self, role: Role) -> Path:
+        return self._folder / f"{role}.url"
 
     async def _start(self, ports: Sequence[int]) -> None:
         """Start on the first of the ports that is free."""
@@ -102,25 +102,20 @@ class OwnServer:
     async def _spawn(self, port: int, log_path: Path) -> None:
         for stale in self._folder.glob("*.ports"):
             stale.unlink()
-        read_end, write_end = os.pipe()
-        self._lifeline = os.fdopen(write_end, "wb")
-        with os.fdopen(read_end, "rb") as stdin, log_path.open("ab") as output:
-            self._process = await asyncio.create_subprocess_exec(
-                *("/bin/sh", "-c", _TIED_TO_STDIN, "sh", self._program),
-                *("-c", str(self._folder / "server.conf"), "--ports_file_dir", "."),
-                *("-a", self._host, "-p", str(port)),
+        command = [self._program, "-c", str(self._folder / "server.conf"), "--ports_file_dir", "."]
+        with log_path.open("ab") as output:
+            self._child = await Tethered(
+                [*command, "-a", self._host, "-p", str(port)],
                 cwd=self._folder,
-                stdin=stdin,
                 stdout=output,
                 stderr=output,
                 pass_fds=[self._store_lock.fileno()],
-                start_new_session=True,  # Ctrl-C must not reach it while the workers drain.
-            )
+            ).__aenter__()
 
     async def _bound_port(self) -> int | None:
-        assert self._process
+        assert self._child
         deadline = asyncio.get_running_loop().time() + _START_S
-        while self._process.returncode is None and asyncio.get_running_loop().time() < deadline:
+        while self._child.process.returncode is None and asyncio.get_running_loop().time() < deadline:
             for path in self._folder.glob("*.ports"):
                 with suppress(OSError, msgspec.DecodeError, KeyError):
                     return int(msgspec.json.decode(path.read_bytes())["nats"][0].rpartition(":")[2])
@@ -128,8 +123,8 @@ class OwnServer:
         return None
 
     async def _keep_running(self) -> None:
-        while self._process:
-            status = await self._process.wait()
+        while self._child:
+            status = await self._child.process.wait()
             log.warning("nats-server ended, and is being started again", status=status)
             await self._stop()
             await asyncio.sleep(0.1)
@@ -145,15 +140,8 @@ class OwnServer:
                 await asyncio.sleep(1)
 
     async def _stop(self) -> None:
-        if self._lifeline:
-            self._lifeline.close()
-        if self._process:
-            try:
-                async with asyncio.timeout(_STOP_S):
-                    await self._process.wait()
-            except TimeoutError:
-                self._process.send_signal(signal.SIGKILL)
-                await self._process.wait()
+        if self._child:
+            await self._child.end(grace_s=_STOP_S)
 
 
 @asynccontextmanager
@@ -177,6 +165,8 @@ async def own_server(data: Path, subjects: Subjects, listen: str | None = None) 
             usual = list(dict.fromkeys([saved.port, _USUAL_PORT, _ANY_PORT]))
             await server._start(usual if port is None else [port or _ANY_PORT])
             _write_private(folder / "access.json", msgspec.json.encode(saved))
+            for role in get_args(Role):
+                _write_private(server.url_file(role), f"{server.url_for(role)}\n".encode())
         except OSError as error:
             raise CtrlflowError(
                 "nats-server-failed",

@@ -19,7 +19,7 @@ class Direct:
         self._store = around.store
         self.operations = Operations(around, courier)
 
-    async def call(self, verb: str, request: bytes, wait_s: float = 0) -> bytes:
+    async def call(self, verb: str, request: bytes, timeout: float | None = None) -> bytes:
         return await self.operations.answer(verb, request)
 
     async def send(self, verb: str, run: str, body: dict[str, object]) -> bytes:

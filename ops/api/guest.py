@@ -28,12 +28,21 @@ class GuestCourier:
     def __init__(self, settings: Settings, around: Surroundings, stack: AsyncExitStack) -> None:
         self._settings = settings
         self._around = around
-        self._stack = stack
+        self._stack = AsyncExitStack()
+        stack.push_async_exit(self._stack)
         self._worker: Worker | None = None
         self._running: asyncio.Task[None] | None = None
         self._families: dict[str, Lease] = {}  # with the lease under which each was asked for
         self._joining = asyncio.Lock()
         self.hurried = False  # whether to cut steps off at the end, rather than wait for them
+
+    @property
+    def is_hosting(self) -> bool:
+        return self._worker is not None
+
+    async def leave(self) -> None:
+        await self._stack.aclose()
+        self._worker = self._running = None
 
     async def catch_up(self) -> None:
         pass

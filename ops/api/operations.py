@@ -31,6 +31,7 @@ class Operations:
             "status": (requests.AboutRun, reading.status),
             "result": (requests.Result, reading.result),
             "history": (requests.History, reading.history),
+            "last-seq": (requests.AboutRun, reading.last_seq),
             "list": (requests.ListRuns, reading.list_runs),
             "value": (requests.ById, reading.value),
             "dead-letter.list": (requests.Page, sending.dead_letters),

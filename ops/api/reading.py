@@ -17,6 +17,7 @@ from ctrlflow.ports.clock import wait_for_event
 from ctrlflow.ports.store import ActorRow
 
 _LEAST_POLL_S = 0.05
+_MOST_EVENTS = 2**62
 
 
 class Reading:
@@ -55,6 +56,15 @@ class Reading:
 
         await self._wait(request.run, ">", request.wait_ms, arrived)
         return {"events": [msgspec.Raw(event) for event in events], "ended": ended}
+
+    async def last_seq(self, request: requests.AboutRun) -> object:
+        """Found by doubling and halving, as a run may have millions of events."""
+        row = await self._store.find(("run", check_id(request.run, self._around.limits)))
+        had, lacks = 0, _MOST_EVENTS
+        while row and lacks - had > 1:
+            seq = min((had + lacks) // 2, 2 * had + 1)
+            had, lacks = (seq, lacks) if await self._store.history(row.uid, seq - 1, 1) else (had, seq)
+        return {"seq": had}
 
     async def list_runs(self, request: requests.ListRuns) -> object:
         if request.status not in (None, *STATUSES):

@@ -8,6 +8,7 @@ import structlog
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.subjects import Subjects
 from ctrlflow.definitions.values import encode
+from ctrlflow.ops.api.counter import STOPPED
 from ctrlflow.ops.api.courier import VERDICT_S
 from ctrlflow.ops.api.views import Run
 from ctrlflow.ports.broker import Broker
@@ -16,6 +17,7 @@ log = structlog.get_logger()
 
 _REPLY_S = VERDICT_S + 5
 _BYTES_PER_S = 1_000_000  # the slowest at which a large request may travel
+_ASK_AGAIN_S = 0.02
 _MOST_UNREAD_EVENTS = 100_000
 
 
@@ -25,9 +27,11 @@ class Remote:
         self._subjects = subjects
         self._may_ask = True
 
-    async def call(self, verb: str, request: bytes, wait_s: float = 0) -> bytes:
-        timeout = _REPLY_S + wait_s + len(request) / _BYTES_PER_S
-        return await self._broker.request(self._subjects.api(verb), request, timeout)
+    async def call(self, verb: str, request: bytes, timeout: float | None = None) -> bytes:
+        timeout = timeout or _REPLY_S + len(request) / _BYTES_PER_S
+        while (reply := await self._broker.request(self._subjects.api(verb), request, timeout)) == STOPPED:
+            await asyncio.sleep(_ASK_AGAIN_S)
+        return reply
 
     async def send(self, verb: str, run: str, body: dict[str, object]) -> bytes:
         data = encode(body)

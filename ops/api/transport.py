@@ -5,8 +5,8 @@ from typing import Protocol
 
 
 class Transport(Protocol):
-    async def call(self, verb: str, request: bytes, wait_s: float = 0) -> bytes:
-        """The reply, which the operation may hold back for `wait_s`."""
+    async def call(self, verb: str, request: bytes, timeout: float | None = None) -> bytes:
+        """The reply. `timeout` is for one that is lost on the way; its default suits the request."""
 
     async def send(self, verb: str, run: str, body: dict[str, object]) -> bytes:
         """Call start, signal or cancel. The message is stored even if no worker is up."""

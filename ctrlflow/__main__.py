@@ -1,0 +1,3 @@
+from ctrlflow.ops.cli.main import main
+
+main()

@@ -1,0 +1,205 @@
+"""A caller's side of the operations. The Client is its public face; the commands use it as it is."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import msgspec
+import structlog
+
+from ctrlflow.definitions.diagnostics import Diagnostic
+from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.limits import Limits
+from ctrlflow.definitions.outside import check_id, read_body
+from ctrlflow.definitions.revision import Revision
+from ctrlflow.definitions.values import decode, encode
+from ctrlflow.ops.api.direct import Direct
+from ctrlflow.ops.api.guest import GuestCourier
+from ctrlflow.ops.api.remote import Remote
+from ctrlflow.ops.api.transport import Transport
+from ctrlflow.ops.api.views import ENDED, Run
+from ctrlflow.ops.settings import Settings
+from ctrlflow.ops.wiring import open_broker, open_surroundings
+from ctrlflow.ports.store import RETRY_S
+
+if TYPE_CHECKING:
+    from ctrlflow.definitions.loading import Loaded
+
+log = structlog.get_logger()
+
+Json = dict[str, Any]
+
+_LONG_POLL_S = 2.0
+# A killed worker never answers, and a busy one is slow to, so the wait begins short and grows.
+_FIRST_SLACK_S = 2.0
+_MOST_SLACK_S = 60.0
+_PASSING = ("no-worker", "broker-unavailable", "store-unavailable", "worker-stopped", "overloaded")
+
+
+class InvalidDefinition(CtrlflowError):
+    def __init__(self, diagnostics: Sequence[Diagnostic]) -> None:
+        errors = [diagnostic.render() for diagnostic in diagnostics if diagnostic.severity == "error"]
+        super().__init__("invalid-definition", "\n".join(["Nothing was deployed.", *errors]))
+        self.details = {"diagnostics": [diagnostic.as_json() for diagnostic in diagnostics]}
+
+
+@asynccontextmanager
+async def connect(settings: Settings) -> AsyncIterator["Calls"]:
+    async with AsyncExitStack() as stack:
+        if settings.nats is None:
+            around = await open_surroundings(settings, stack)
+            guest = GuestCourier(settings, around, stack)
+            yield Calls(Direct(around, guest), settings.limits, guest)
+        else:
+            broker = await open_broker(settings)
+            stack.push_async_callback(broker.close)
+            yield Calls(Remote(broker, settings.subjects), settings.limits)
+
+
+class Calls:
+    def __init__(self, transport: Transport, limits: Limits, guest: GuestCourier | None = None) -> None:
+        self._transport = transport
+        self._limits = limits
+        self._guest = guest
+
+    @property
+    def is_hosting(self) -> bool:
+        """Whether this caller has found no worker, and so runs what it names itself."""
+        return bool(self._guest and self._guest.is_hosting)
+
+    async def attend(self, run: str) -> bool:
+        """False if nobody will move the run for now: its store is an application's, and that is down."""
+        return await self._guest.attend(run) if self._guest else True
+
+    async def rest(self) -> None:
+        """Stop hosting, once the steps under way have ended."""
+        if self._guest:
+            await self._guest.leave()
+
+    async def load(self, paths: Sequence[Path], workspace: Path | None) -> "Loaded":
+        """Raises InvalidDefinition if there is any error."""
+        from ctrlflow.definitions.loading import load  # slow to import, and often not needed
+
+        deployed = await self.profiles()
+        loaded = await asyncio.to_thread(
+            load, paths, workspace=workspace, limits=self._limits, deployed=deployed
+        )
+        if loaded.errors:
+            raise InvalidDefinition(loaded.diagnostics)
+        return loaded
+
+    async def profiles(self) -> dict[str, str]:
+        return {flow["flow"]: flow["profile"] for flow in (await self.call("flows"))["flows"]}
+
+    async def deploy(self, revisions: list[Revision]) -> dict[str, str]:
+        reply = await self.call("deploy", revisions=revisions)
+        return {each["flow"]: each["revision"] for each in reply["deployed"]}
+
+    async def start(self, flow: str, input: object, id: str | None, scope: str | None = None) -> Run:
+        body = {"flow": flow, "input": input, "scope": scope}
+        return await self._send("start", secrets.token_hex(8) if id is None else id, body)
+
+    async def signal(
+        self, run: str, kind: str, key: str, payload: object, fault: object, token: str | None, id: str | None
+    ) -> Run:
+        body = {
+            "signalKind": kind,
+            "signalKey": key,
+            "payload": payload,
+            "fault": fault,
+            "resumeToken": token,
+        }
+        return await self._send("signal", run, body | {"id": secrets.token_hex(12) if id is None else id})
+
+    async def cancel(self, run: str, reason: str | None) -> Run:
+        return await self._send("cancel", run, {"reason": reason})
+
+    async def resend(self, dead_letter: str) -> Run:
+        return msgspec.convert(await self.call("dead-letter.resend", id=dead_letter), Run)
+
+    async def status(self, run: str) -> Run:
+        return msgspec.convert(await self.call("status", run=run), Run)
+
+    async def result(
+        self, run: str, timeout: float | None = None, until: Literal["ended", "parked"] = "ended"
+    ) -> Run:
+        time = asyncio.get_running_loop().time
+        deadline = None if timeout is None else time() + timeout
+        while True:
+            reply = await self.long_poll("result", deadline, run=run, until=until)
+            arrived = reply.get("parked") or reply["status"] in ENDED
+            if arrived or (deadline is not None and time() >= deadline):
+                if self._guest:
+                    self._guest.hurried = not arrived
+                return msgspec.convert(reply, Run)
+
+    async def last_seq(self, run: str) -> int:
+        """How many events it has had, which is none if it does not exist."""
+        return int((await self.call("last-seq", run=run))["seq"])
+
+    async def history(self, run: str) -> AsyncGenerator[Json, None]:
+        seq = 0
+        while events := (await self.call("history", run=run, after=seq))["events"]:
+            seq += len(events)
+            for event in events:
+                yield event
+
+    async def watch(self, run: str | None) -> AsyncGenerator[Json, None]:
+        if run is None:
+            async with aclosing(self._transport.events()) as events:
+                async for event in events:
+                    yield decode(event)
+        else:
+            seq, ended = 0, False
+            while not ended:
+                page = await self.long_poll("history", run=run, after=seq)
+                seq, ended = seq + len(page["events"]), page["ended"]
+                for event in page["events"]:
+                    yield event
+
+    async def pages(self, verb: str, name: str, /, **request: object) -> AsyncIterator[Json]:
+        while True:
+            page = await self.call(verb, **request)
+            for item in page[name]:
+                yield item
+            if page["next"] is None:
+                return
+            request["cursor"] = page["next"]
+
+    async def call(self, verb: str, timeout: float | None = None, /, **request: object) -> Json:
+        return _reply(await self._transport.call(verb, encode(request), timeout))
+
+    async def long_poll(self, verb: str, deadline: float | None = None, /, **request: object) -> Json:
+        """A read that the worker may hold open, asked again while workers come and go."""
+        time, slack_s, asked_before = asyncio.get_running_loop().time, _FIRST_SLACK_S, False
+        while True:
+            wait_s = _LONG_POLL_S if deadline is None else max(0.0, min(deadline - time(), _LONG_POLL_S))
+            began = time()
+            try:
+                return await self.call(verb, wait_s + slack_s, waitMs=round(wait_s * 1000), **request)
+            except CtrlflowError as error:
+                if error.code not in _PASSING or (
+                    asked_before and deadline is not None and time() >= deadline
+                ):
+                    raise
+                if not asked_before:
+                    log.warning("No answer for now; still waiting", cause=error.message)
+            asked_before, slack_s = True, min(slack_s + time() - began, _MOST_SLACK_S)
+            await asyncio.sleep(RETRY_S)
+
+    async def _send(self, verb: str, run: str, body: Json) -> Run:
+        # Checked here too, since JSON would hide a set or a NaN, and no worker may be up to refuse it.
+        read_body(verb, body, self._limits)
+        return msgspec.convert(
+            _reply(await self._transport.send(verb, check_id(run, self._limits), body)), Run
+        )
+
+
+def _reply(data: bytes) -> Json:
+    reply: Json = decode(data)
+    if error := reply.get("error"):
+        raise CtrlflowError(error["code"], error["message"])
+    return reply

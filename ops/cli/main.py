@@ -1,0 +1,78 @@
+"""The `ctrlflow` command: its table of commands, and how every one of them ends."""
+
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TextIO
+
+from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.ops.cli.command import FINE, INTERRUPTED, PIPE_CLOSED, REFUSED, WRONG_USAGE, WrongUsage
+from ctrlflow.ops.cli.output import Output, OutputClosed
+from ctrlflow.ops.cli.parser import Answered, Table, parse
+
+# The words to type: where the command is, within this package, and what it does.
+COMMANDS: Table = {
+    "check": ("check:check", "Find the problems in flows, running none of their code"),
+    "run": ("run:run", "Deploy a flow, start it and show its progress"),
+    "serve": ("serve:serve", "Deploy flows and serve them with workers, until stopped"),
+    "worker": ("worker:worker", "Be one worker process, until stopped"),
+    "workers": ("workers:workers", "Show who owns which partitions, and how far behind each is"),
+    "deploy": ("deploy:deploy", "Check and freeze flows, and make them live"),
+    "start": ("sending:start", "Start a run of a deployed flow"),
+    "signal": ("sending:signal", "Answer a run's wait, now or when it opens"),
+    "cancel": ("sending:cancel", "Cancel a run and its children"),
+    "status": ("reading:status", "Show a run as it is now"),
+    "result": ("reading:result", "Wait for a run to end, and show it"),
+    "history": ("reading:history", "Show a run's events so far"),
+    "list": ("reading:list_runs", "List runs, newest first"),
+    "watch": ("reading:watch", "Follow one run's events to its end, or all events from now on"),
+    "dead-letter list": ("dead_letters:list_letters", "List the messages that could not be used"),
+    "dead-letter resend": ("dead_letters:resend", "Send a dead letter again"),
+}
+
+
+def main() -> None:
+    """Keeps stdout for the answer: whatever steps, their libraries or their children print goes to stderr."""
+    stdout = os.fdopen(os.dup(1), "w", encoding="utf-8")
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    status = execute(sys.argv[1:], stdout, sys.stderr)
+    with suppress(OSError):
+        stdout.close()
+    sys.exit(status)
+
+
+def execute(arguments: Sequence[str], stdout: TextIO, stderr: TextIO) -> int:
+    """Returns the exit code."""
+    options = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    out = Output(stdout, stderr, json="--json" in options or os.environ.get("CTRLFLOW_JSON") == "1")
+    try:
+        return _perform(arguments, out)
+    except OutputClosed as closed:
+        if isinstance(closed.__cause__, BrokenPipeError):
+            return PIPE_CLOSED
+        out.note(f"ctrlflow: Cannot write the answer: {closed.__cause__}")
+        return REFUSED
+
+
+def _perform(arguments: Sequence[str], out: Output) -> int:
+    try:
+        command, given = parse(arguments, COMMANDS)
+        return command.perform(given, out)
+    except Answered as answered:
+        out.answer(answered.document, answered.text)
+        return FINE
+    except CtrlflowError as error:
+        out.error(error)
+        return WRONG_USAGE if isinstance(error, WrongUsage) or error.code == "invalid-setting" else REFUSED
+    except KeyboardInterrupt:
+        out.error(CtrlflowError("interrupted", "Stopped before the end. What was committed is kept."))
+        return INTERRUPTED
+    except OutputClosed:
+        raise
+    except Exception as error:
+        out.note(traceback.format_exc())
+        out.error(CtrlflowError("internal-error", f"{error!r}. Please report it, with the traceback."))
+        return REFUSED

@@ -1,0 +1,81 @@
+"""`run`, and how it and the commands that send carry a run on."""
+
+import asyncio
+from argparse import Namespace
+from contextlib import suppress
+
+from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.outside import check_id
+from ctrlflow.ops.api.calls import Calls, connect
+from ctrlflow.ops.api.views import Run
+from ctrlflow.ops.cli.command import Argument, WrongUsage, command
+from ctrlflow.ops.cli.deploy import load_with_warnings
+from ctrlflow.ops.cli.options import INPUT, NEW_ID, TIMING, WORKSPACE, path, read_json, settings_of
+from ctrlflow.ops.cli.output import Output
+from ctrlflow.ops.cli.run_text import event_line, exit_code, show_run
+from ctrlflow.ops.cli.shell import command_line
+
+_BUNDLE = Argument("bundle", "a bundle's folder, or an .xnl file", metavar="BUNDLE", type=path)
+
+
+@command(_BUNDLE, INPUT, NEW_ID, WORKSPACE, *TIMING)
+async def run(given: Namespace, out: Output) -> int:
+    settings = settings_of(given)
+    input = read_json("--input", given.input, settings.limits, default={})
+    id = None if given.id is None else check_id(given.id, settings.limits)
+    async with connect(settings) as calls:
+        loaded = await load_with_warnings(calls, [given.bundle], given.workspace, out)
+        if loaded.main is None:
+            flows = ", ".join(loaded.given[:10])
+            raise WrongUsage(f"{given.bundle} holds several flows: {flows}. Give the path of one bundle.")
+        await calls.deploy(loaded.revisions)
+        known = None if id is None else await _find(calls, id)
+        seen = await calls.last_seq(known.id) if known else 0
+        if not (known and known.flow == loaded.main and given.input is None):
+            known = await calls.start(loaded.main, input, id)
+        assert known
+        ran = await carry_on(known, seen, calls, given, out)
+        await show_run(ran, calls, given, out)
+    return exit_code(ran)
+
+
+async def carry_on(run: Run, seen: int, calls: Calls, given: Namespace, out: Output) -> Run:
+    """Until it has ended or only a signal could move it, showing its events after the first `seen`."""
+    if not (run.ended or await calls.attend(run.id)):
+        out.note("This store belongs to an application, and the run moves only while that is up.")
+        return run
+
+    async def show_next(wait: bool) -> bool:
+        nonlocal seen
+        page = await (calls.long_poll if wait else calls.call)("history", run=run.id, after=seen)
+        seen += len(page["events"])
+        for event in page["events"]:
+            out.progress(event_line(event))
+        return not page["ended"] and (wait or bool(page["events"]))
+
+    async def follow() -> None:
+        with suppress(CtrlflowError):  # waiting for the result meets the same error
+            while not out.json and await show_next(wait=True):
+                pass
+
+    following = asyncio.create_task(follow())
+    try:
+        run = await calls.result(run.id, until="parked")
+    except asyncio.CancelledError:
+        out.note(f"The run is kept. To carry it on:\n  {command_line(given, 'result', run.id)}")
+        raise
+    finally:
+        following.cancel()
+        await asyncio.wait([following])
+    while not out.json and await show_next(wait=False):
+        pass
+    return run
+
+
+async def _find(calls: Calls, id: str) -> Run | None:
+    try:
+        return await calls.status(id)
+    except CtrlflowError as error:
+        if error.code != "run-not-found":
+            raise
+    return None

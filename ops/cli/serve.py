@@ -1,0 +1,81 @@
+"""`serve`."""
+
+import asyncio
+import os
+from argparse import ArgumentTypeError, Namespace
+from contextlib import AsyncExitStack
+
+from msgspec.structs import replace
+
+from ctrlflow.definitions.subjects import Subjects
+from ctrlflow.ops.api.calls import connect
+from ctrlflow.ops.cli.command import FINE, Argument, WrongUsage, command
+from ctrlflow.ops.cli.deploy import deployed_as_json, deployed_lines, load_with_warnings
+from ctrlflow.ops.cli.options import PATHS, TIMING, WORKSPACE, count_up_to, options_of, settings_of
+from ctrlflow.ops.cli.output import Output, counted
+from ctrlflow.ops.cli.shell import quoted
+from ctrlflow.ops.nats_server import OwnServer, own_server
+from ctrlflow.ops.supervisor import supervising
+from ctrlflow.ports.brokers.access import NatsAccess
+
+_read_workers = count_up_to(64)
+
+
+@command(
+    Argument("paths", **PATHS.details | {"nargs": "*"}),
+    Argument("--workers", "how many (default: 1)", metavar="N", type=_read_workers),
+    Argument("--listen", "HOST:PORT for its own nats-server (default: 127.0.0.1:4222)", metavar="ADDRESS"),
+    WORKSPACE,
+    *TIMING,
+    until_stopped=True,
+)
+async def serve(given: Namespace, out: Output) -> int:
+    settings = settings_of(given)
+    if settings.nats and given.listen:
+        raise WrongUsage(
+            "--listen is for a nats-server of our own, and NATS is given. Leave one of them out."
+        )
+    if not settings.nats and settings.access != NatsAccess():
+        raise WrongUsage(
+            "The NATS credentials and TLS options are for a server that --nats names. Give that."
+        )
+    listen = given.listen or os.environ.get("CTRLFLOW_LISTEN") or None
+    try:
+        count = given.workers or _read_workers(os.environ.get("CTRLFLOW_WORKERS") or "1")
+    except ArgumentTypeError as error:
+        raise WrongUsage(f"CTRLFLOW_WORKERS: {error}.", "invalid-setting") from None
+    # By the environment, since anyone on the machine can read a command line.
+    passed = {**options_of(given), "log_level": given.log_level, "json": int(out.json)}
+    async with AsyncExitStack() as stack:
+        server = None
+        if not settings.nats:
+            server = await stack.enter_async_context(own_server(settings.data, settings.subjects, listen))
+            passed["nats"] = server.url_for("operator")
+        # Straight into the store, and before any worker reads the starts that may be waiting for these flows.
+        async with connect(replace(settings, nats=None)) as calls:
+            loaded = await load_with_warnings(calls, given.paths, given.workspace, out)
+            revisions = await calls.deploy(loaded.revisions) if given.paths else {}
+        environment = {f"CTRLFLOW_{name.upper()}": str(value) for name, value in passed.items() if value}
+        pids = await stack.enter_async_context(supervising(count, os.environ | environment, settings.timing))
+        document = {"pid": os.getpid(), "workers": pids, "deployed": deployed_as_json(revisions)}
+        lines = deployed_lines(revisions)
+        if server:
+            document |= {"url": server.url, **{role: server.url_for(role) for role in ("sender", "watcher")}}
+            lines += _how_to_connect(server, settings.subjects)
+        out.answer(
+            document, "\n".join([*lines, f"Serving with {counted(len(pids), 'worker')}. Ctrl-C stops."])
+        )
+        await asyncio.Event().wait()
+    return FINE
+
+
+def _how_to_connect(server: OwnServer, subjects: Subjects) -> list[str]:
+    return [
+        f"NATS is at {server.url}",
+        f"  Send to {subjects.prefix}.start.<run>, .signal.<run> and .cancel.<run> as",
+        f"    {server.url_for('sender')}",
+        f"  Watch {subjects.all_events} as",
+        f"    {server.url_for('watcher')}",
+        "  Commands need only the data folder. From elsewhere, give them",
+        f'    CTRLFLOW_NATS="$(cat {quoted(str(server.url_file("operator")))})"',
+    ]

@@ -1,0 +1,52 @@
+"""Commands for a person to paste, which reach the same deployment as the one that prints them."""
+
+import os
+import shlex
+import shutil
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+from ctrlflow.ops.cli.output import one_line
+
+_FOR_NATS = ("nats", "prefix", "nats_creds", "nats_nkey", "tls_ca", "tls_cert", "tls_key")
+_FOR_STORE = ("data", "store")
+
+
+def command_line(given: Namespace, command: str, *words: str, **options: str | None) -> str:
+    flags = [word for name, value in (options | _reach(given)).items() for word in _flag(name, value)]
+    ordered = [*flags, "--", *words] if any(word.startswith("-") for word in words) else [*words, *flags]
+    return " ".join(map(quoted, [*_program(), *command.split(), *ordered]))
+
+
+def quoted(word: str) -> str:
+    if one_line(word) == word:
+        return shlex.quote(word)
+    return "$'" + "".join(f"\\x{byte:02x}" for byte in os.fsencode(word)) + "'"
+
+
+def _flag(name: str, value: str | None) -> Sequence[str]:
+    flag = f"--{name.replace('_', '-')}"
+    return [] if value is None else [f"{flag}={value}"] if value.startswith("-") else [flag, value]
+
+
+def _reach(given: Namespace) -> dict[str, str | None]:
+    def inherited(name: str) -> str | None:
+        return os.environ.get(f"CTRLFLOW_{name.upper()}") or None
+
+    def shown(name: str) -> str | None:
+        value = inherited(name)
+        # A password that was kept off this command line is kept off the next.
+        secret = name in ("nats", "store") and value and ("@" in value or "password" in value)
+        return getattr(given, name) or (None if secret else value)
+
+    return {name: shown(name) for name in (_FOR_NATS if given.nats or inherited("nats") else _FOR_STORE)}
+
+
+def _program() -> list[str]:
+    started_as = Path(sys.argv[0])
+    if started_as.name != "ctrlflow":
+        return [sys.executable, "-m", "ctrlflow"]
+    on_path = shutil.which("ctrlflow")
+    return ["ctrlflow" if on_path and Path(on_path).resolve() == started_as.resolve() else sys.argv[0]]

@@ -1,0 +1,34 @@
+"""`worker`."""
+
+import asyncio
+import os
+from argparse import SUPPRESS, Namespace
+from contextlib import AsyncExitStack
+
+import structlog
+
+from ctrlflow.ops.cli.command import Argument, command
+from ctrlflow.ops.cli.options import TIMING, settings_of
+from ctrlflow.ops.cli.output import Output, as_json
+from ctrlflow.ops.station import Station
+from ctrlflow.ops.supervisor import beat
+
+log = structlog.get_logger()
+
+
+@command(*TIMING, Argument("--supervised", SUPPRESS, action="store_true"), until_stopped=True)
+async def worker(given: Namespace, out: Output) -> int:
+    settings = settings_of(given)
+    async with AsyncExitStack() as stack:
+        if given.supervised:
+            stack.callback(asyncio.create_task(beat(out.write)).cancel)
+        station = await Station.open(settings, stack)
+        await station.begin()
+        document = {"pid": os.getpid()}
+        text = f"Worker {os.getpid()} is ready{'' if settings.nats else ', without NATS'}. Ctrl-C drains it."
+        out.answer(document, as_json(document) if given.supervised else text)
+        try:
+            await station.until_failure()
+        except asyncio.CancelledError:
+            log.info("Draining", pid=os.getpid(), grace_s=settings.timing.grace_s)
+            raise
