@@ -1,0 +1,294 @@
+"""A real Engine and SQLite store, on the in-process broker and a clock that moves only when told to."""
+
+import asyncio
+import inspect
+import json
+import re
+import sqlite3
+from contextlib import closing, suppress
+from typing import Any, NamedTuple
+
+import msgspec
+
+from ctrlflow import Engine, Fault
+from ctrlflow.definitions.limits import Limits
+from ctrlflow.definitions.subjects import Subjects
+from ctrlflow.ports.brokers.memory import Hub, MemoryBroker
+from tests.support import xnl
+
+DAWN = 1_800_000_000_000  # 2027-01-15T08:00:00Z
+_PATIENCE_S = 60
+_FUNCTION = re.compile(r"(?<=\s)@(\w+)")
+
+
+class VirtualClock:
+    def __init__(self):
+        self._now = DAWN
+        self._sleepers = {}  # task to (future, until)
+
+    def now(self):
+        return self._now
+
+    async def wait(self, event, until):
+        if event.is_set() or (until is not None and until <= self._now):
+            return
+        task, woken = asyncio.current_task(), asyncio.ensure_future(event.wait())
+        self._sleepers[task] = woken, until
+        try:
+            await asyncio.wait([woken])
+        finally:
+            woken.cancel()
+            del self._sleepers[task]
+
+    def advance(self, ms):
+        self._now += ms
+        for woken, until in self._sleepers.values():
+            if until is not None and until <= self._now:
+                woken.cancel()
+
+    def is_asleep(self, task):
+        woken, until = self._sleepers.get(task, (None, None))
+        return until is not None and until > self._now and not woken.done()
+
+
+class Call(NamedTuple):
+    function: str
+    run: str
+    path: str
+    input: Any
+    at: int  # milliseconds since the world began
+
+
+class RunHandle:
+    """Has the fields of the Run, as it was when the world last settled."""
+
+    def __init__(self, world, id):
+        self.world, self.id, self.latest = world, id, None
+
+    def __getattr__(self, name):
+        return getattr(self.latest, name)
+
+    @property
+    def paths(self):
+        """Of the calls made so far, in order."""
+        return [call.path for call in self.world.calls if call.run == self.id]
+
+    @property
+    def waiting_at(self):
+        return [wait["path"] for wait in self.waits]
+
+    async def events(self, what=""):
+        """Its history as (what, data), or only the data of one kind of event."""
+        history = await self.world.engine.history(self.id)
+        events = [(event["type"].removeprefix("ctrlflow.run."), event["data"]) for event in history]
+        return [data for kind, data in events if kind == what] if what else events
+
+
+class World:
+    """Flows name their functions as `@name`: a keyword given to `deploy`, or one of the stock below.
+
+    Whatever moves a run returns once the world has settled.
+    """
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.clock = VirtualClock()
+        self.hub = Hub(self.clock)
+        self.limits = {}  # these two are read when the engine starts
+        self.effects = {}
+        self.engine = None
+        self.calls = []
+        self.interrupted = []  # the paths of held calls that were told to stop
+        self.functions = []
+        self._held = {}  # task to (path, future)
+        self._handles = {}
+        self._deployed = 0
+
+    async def open_broker(self, settings):
+        return MemoryBroker(settings.subjects, settings.limits, self.hub)
+
+    async def boot(self, settle=True):
+        if not self.engine:
+            # With `nats`, an Engine reads the ingress. The fixture gives it `open_broker` in place of NATS.
+            options = {"data": self.folder / "data", "nats": "nats://in-process.invalid", "grace": 0}
+            engine = Engine(effects=self.effects, services=self, limits=self.limits, lease=600, **options)
+            engine._clock = self.clock
+            self.engine = await engine.__aenter__()
+        if settle:
+            await self.settle()
+
+    async def stop(self):
+        if engine := self.engine:
+            self.engine = None
+            await engine.__aexit__(None, None, None)
+
+    async def crash(self):
+        """Nothing more is committed, and the next worker finds this one dead."""
+        running = self.engine._running
+        running.cancel()
+        await asyncio.wait([running])
+        with suppress(asyncio.CancelledError):
+            await self.stop()
+
+    async def restart(self):
+        await self.crash()
+        await self.boot()
+
+    async def deploy(self, body, name="t.Flow", *, root="WorkCtrlFlow", children="", code="", **functions):
+        """`code` is added to the bundle's steps.py as it stands. Returns the revision."""
+        await self.boot(settle=False)
+        for function in dict.fromkeys(_FUNCTION.findall(body)):
+            if f"def {function}(" not in code:
+                code += self._forwarder(function, functions.get(function) or getattr(Stock, function))
+        body = _FUNCTION.sub(r'"vfs://./steps.py#\1"', body)
+        self._deployed += 1
+        bundle = self.folder / "bundles" / str(self._deployed) / "flow"
+        manifest = xnl.flow(body, root=root, name=name, children=children)
+        xnl.write(bundle, {"manifest.xnl": manifest, "steps.py": code})
+        return (await self.engine.deploy(bundle))[name]
+
+    async def start(self, flow="t.Flow", input=msgspec.UNSET, **options):
+        return await self.find((await self.engine.start(flow, input, **options)).id)
+
+    async def run(self, body, input=msgspec.UNSET, **deployment):
+        """Deploy a flow and start it."""
+        await self.deploy(body, **deployment)
+        return await self.start(deployment.get("name", "t.Flow"), input)
+
+    async def find(self, id):
+        handle = self._handles.setdefault(id, RunHandle(self, id))
+        await self.settle()
+        return handle
+
+    async def signal(self, run, key, payload=None, *, kind="k", **options):
+        await self.engine.signal(getattr(run, "id", run), kind, key, payload, **options)
+        await self.settle()
+
+    async def cancel(self, run, reason=None):
+        await self.engine.cancel(run.id, reason)
+        await self.settle()
+
+    async def publish(self, verb, run, body):
+        """As a plain NATS client would, whether or not a worker is up."""
+        sender = MemoryBroker(Subjects(), Limits(), self.hub)
+        data = body if isinstance(body, bytes) else json.dumps(body).encode()
+        await sender.submit(Subjects().outside(verb, getattr(run, "id", run)), data)
+        await self.settle()
+
+    async def advance(self, *, ms=0, seconds=0, minutes=0, hours=0):
+        """In one leap, however many deadlines lie between."""
+        self.clock.advance(ms + 1000 * (seconds + 60 * (minutes + 60 * hours)))
+        await self.settle()
+
+    async def hold(self, runtime):
+        """For a function to await: it gets what `release` gives."""
+        task, released = asyncio.current_task(), asyncio.get_running_loop().create_future()
+        self._held[task] = runtime.path, released
+        try:
+            return await released
+        except asyncio.CancelledError:
+            self.interrupted.append(runtime.path)
+            raise
+        finally:
+            del self._held[task]
+
+    @property
+    def held(self):
+        return [path for path, released in self._held.values() if not released.done()]
+
+    async def release(self, path, result=None):
+        """Let the oldest call that is held at `path` go on."""
+        next(f for held, f in self._held.values() if held == path and not f.done()).set_result(result)
+        await self.settle()
+
+    async def settle(self):
+        """Wait until only a message, the clock or `release` could move any run."""
+        if self.engine:
+            async with asyncio.timeout(_PATIENCE_S):
+                while not await self._is_settled():
+                    await asyncio.sleep(0.001)
+            for handle in self._handles.values():
+                if not (handle.latest and handle.ended):
+                    handle.latest = await self.engine.status(handle.id)
+
+    def forget(self, run):
+        """Stop reading its status whenever the world settles."""
+        del self._handles[run.id]
+
+    async def dead_letters(self):
+        """Their codes, oldest first."""
+        return [letter["code"] async for letter in self.engine.dead_letters()][::-1]
+
+    def sql(self, statement, *parameters):
+        with closing(sqlite3.connect(self.store_file, timeout=_PATIENCE_S)) as connection, connection:
+            return connection.execute(statement, parameters).fetchall()
+
+    @property
+    def store_file(self):
+        return self.folder / "data" / "store.sqlite"
+
+    def leftovers(self):
+        """The rows that should be gone once every run has ended. A failed run keeps its frames."""
+        return self.sql(
+            "SELECT 'actor', id FROM actors WHERE ended_at IS NULL "
+            "UNION ALL SELECT 'message', recipient FROM messages "
+            "UNION ALL SELECT 'trial', step FROM trials "
+            "UNION ALL SELECT key, id FROM parts JOIN actors USING (uid) "
+            "WHERE key LIKE 'signal/%' OR (key LIKE 'strand/%' AND status != 'failed')"
+        )
+
+    def note(self, function, runtime, input):
+        self.calls.append(Call(function, runtime.run_id, runtime.path, input, self.clock.now() - DAWN))
+
+    def _forwarder(self, name, function):
+        self.functions.append(function)
+        define, wait = ("async def", "await ") if inspect.iscoroutinefunction(function) else ("def", "")
+        return (
+            f"\n{define} {name}(runtime, input, config):\n"
+            f"    runtime.services.note({name!r}, runtime, input)\n"
+            f"    return {wait}runtime.services.functions[{len(self.functions) - 1}](runtime, input, config)\n"
+        )
+
+    async def _is_settled(self):
+        if any(stream.unacked for stream in self.hub.streams.values()):
+            return False
+        term, around = await self.engine._worker.term(), self.engine._around
+        store, now = around.store, self.clock.now()
+        if await store.is_quiet(now):
+            return True
+        async with term.host.between_turns:
+            active = term.host.residents.active
+            return not (
+                any(r.actor.unsettled or not all(map(self._is_parked, r.tasks.values())) for r in active)
+                or await store.backlog()
+                or await store.due(term.lease, now, 1)
+                or (len(active) < around.limits.max_active_runs and await store.stranded(term.lease, "", 1))
+            )
+
+    def _is_parked(self, task):
+        return (task in self._held and not self._held[task][1].done()) or self.clock.is_asleep(task)
+
+
+class Stock:
+    """Functions that any flow may name."""
+
+    async def same(runtime, input, config):
+        return input
+
+    async def give(runtime, input, config):
+        return config["value"]
+
+    async def add_one(runtime, input, config):
+        return input + 1
+
+    async def yes(runtime, input, config):
+        return True
+
+    async def no(runtime, input, config):
+        return False
+
+    async def fail(runtime, input, config):
+        return Fault(config.get("code", "broken"), "It broke", config.get("retryable", True))
+
+    async def hold(runtime, input, config):
+        return await runtime.services.hold(runtime)
