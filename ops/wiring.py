@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from random import Random
 
@@ -21,6 +22,7 @@ from ctrlflow.ports.broker import Broker
 from ctrlflow.ports.brokers.memory import MemoryBroker
 from ctrlflow.ports.clock import Clock, SystemClock
 from ctrlflow.ports.runners.python import PythonRunner
+from ctrlflow.ports.stores.database import Database
 from ctrlflow.ports.stores.sql_store import SqlStore
 from ctrlflow.ports.stores.sqlite import SqliteDatabase
 
@@ -34,16 +36,30 @@ def sqlite_path(settings: Settings) -> Path | None:
         return Path(settings.store).expanduser()
     if scheme == "sqlite":
         return Path(rest.removeprefix("/"))
+    if scheme in ("postgresql", "postgres"):
+        return None
     raise CtrlflowError(
         "invalid-setting",
-        f"The store's scheme {scheme!r} is unknown. Give a file's path, sqlite:///relative or sqlite:////absolute.",
+        f"The store's scheme {scheme!r} is unknown. Give a file's path, sqlite:///relative, "
+        "sqlite:////absolute or postgresql://USER@HOST/DATABASE.",
     )
 
 
+async def open_database(settings: Settings) -> Database:
+    if path := sqlite_path(settings):
+        return await SqliteDatabase.open(path)
+    if find_spec("asyncpg") is None:
+        raise CtrlflowError(
+            "extra-missing", "A PostgreSQL store needs asyncpg. Run `pip install 'ctrlflow[postgres]'`."
+        )
+    from ctrlflow.ports.stores.postgres import PostgresDatabase
+
+    assert settings.store
+    return await PostgresDatabase.open(settings.store)
+
+
 async def open_store(settings: Settings) -> SqlStore:
-    path = sqlite_path(settings)
-    assert path
-    return SqlStore(await SqliteDatabase.open(path))
+    return SqlStore(await open_database(settings))
 
 
 async def open_broker(settings: Settings) -> Broker:

@@ -83,7 +83,7 @@ class ActorRow(NamedTuple):
 
 class StoredActor(NamedTuple):
     row: ActorRow
-    parts: dict[str, bytes]
+    parts: dict[str, bytes]  # a key of over 500 characters comes back shortened
 
 
 class MessageRow(NamedTuple):
@@ -110,7 +110,7 @@ class IngressCursor(NamedTuple):
 
 
 class Changes(msgspec.Struct):
-    """One commit's worth, from any number of actors."""
+    """One commit's worth, from any number of actors. No list names a row twice."""
 
     actors: list[ActorRow] = []
     erased: list[tuple[str]] = []  # uid
@@ -203,9 +203,10 @@ class Store(Protocol):
     async def history(self, uid: str, after_seq: int, most: int) -> list[bytes]: ...
 
     async def facts(self, partitions: Collection[int], after: int, most: int) -> list[tuple[int, int, bytes]]:
-        """Position, partition and event, by position."""
+        """Position, partition and event, by position. No Fact ever appears before one that was returned."""
 
-    async def last_position(self) -> int: ...
+    async def last_position(self) -> int:
+        """Every Fact that is committed from now on passes it."""
 
     async def post(self, message: MessageRow, in_place_of: str | None = None) -> bool:
         """Add a message from outside any worker. With a dead letter's id, only if that was still there."""

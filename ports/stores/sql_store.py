@@ -1,6 +1,7 @@
 """The Store, on any database that runs the statements in sql/statements.sql."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from hashlib import sha256
 from itertools import groupby
 from typing import Any
 
@@ -26,6 +27,7 @@ from ctrlflow.ports.stores.database import Database, Query, Rows
 _AFTER_EVERY_ID = "z"  # ids that we make are hexadecimal
 _END_OF_TIME = 2**62
 _KEYS_PER_READ = 512
+_LONGEST_KEY = 500  # in characters, of which PostgreSQL can index 2,700 bytes
 
 
 class SqlStore:
@@ -40,14 +42,14 @@ class SqlStore:
         writes: Iterable[tuple[str, Any]] = (
             ("silence", changes.silenced),
             ("put_actors", changes.actors),
-            ("put_parts", changes.parts),
-            ("drop_parts", changes.dropped),
+            ("put_parts", _with_short_keys(changes.parts)),
+            ("drop_parts", _with_short_keys(changes.dropped)),
             ("put_values", sorted(changes.values.items())),  # one order for all, so that no two deadlock
             ("put_holdings", changes.holdings),
             ("put_facts", changes.facts),
             ("consume_messages", changes.consumed),
             ("put_messages", changes.posted),
-            ("put_seen", changes.seen),
+            ("put_seen", _with_short_keys(changes.seen)),
             ("put_dead_letters", changes.dead_letters),
             ("put_published", changes.published),
             ("erase_actors", changes.erased),
@@ -64,8 +66,12 @@ class SqlStore:
         return await self.last_position()
 
     async def join(self, id: str, pid: int, host: str, role: Role, duration_ms: int) -> Lease:
-        await self.database.hold(id)
-        [(epoch,)] = await self._write("join", id=id, pid=pid, host=host, role=role, duration=duration_ms)
+        try:
+            await self.database.hold(id)
+            [(epoch,)] = await self._write("join", id=id, pid=pid, host=host, role=role, duration=duration_ms)
+        except CtrlflowError:
+            await self.database.forget(id)  # if it did join, it is now seen to be dead
+            raise
         return Lease(epoch, role, duration_ms)
 
     async def members(self) -> list[Member]:
@@ -116,16 +122,17 @@ class SqlStore:
         return await self._actors("stranded", **_scope(lease), after=after_uid, most=most)
 
     async def seen(self, keys: Collection[tuple[str, str]]) -> set[tuple[str, str]]:
-        return set(await self._look_up("seen", keys))
+        asked = {(uid, _short(key)): (uid, key) for uid, key in keys}
+        return {asked[found] for found in await self._look_up("seen", asked)}
 
     async def ingress_cursor(self) -> IngressCursor:
         return IngressCursor(*(await self._read("ingress_cursor"))[0])
 
     async def begin_trial(self, step: str) -> int:
-        return int((await self._write("begin_trial", step=step))[0][0])
+        return int((await self._write("begin_trial", step=_short(step)))[0][0])
 
     async def end_trial(self, step: str) -> None:
-        await self._write("end_trial", step=step)
+        await self._write("end_trial", step=_short(step))
 
     async def load(self, addresses: Collection[Address]) -> list[StoredActor]:
         actors: dict[str, StoredActor] = {}
@@ -156,11 +163,13 @@ class SqlStore:
         return [event for (event,) in await self._read("history", uid=uid, after=after_seq, most=most)]
 
     async def facts(self, partitions: Collection[int], after: int, most: int) -> list[tuple[int, int, bytes]]:
-        keys = [(partition,) for partition in partitions]
-        return await self.database.read(Query("facts", {"after": after, "most": most}, keys)) if keys else []
+        if not partitions or (settled := await self.last_position()) <= after:
+            return []
+        bounds = {"after": after, "settled": settled, "most": most}
+        return await self.database.read(Query("facts", bounds, [(partition,) for partition in partitions]))
 
     async def last_position(self) -> int:
-        return int((await self._read("last_position"))[0][0])
+        return int((await self._read("settled_position"))[0][0])
 
     async def post(self, message: MessageRow, in_place_of: str | None = None) -> bool:
         taking = [Query("take_dead_letter", {"id": in_place_of}, required=True)] if in_place_of else []
@@ -237,6 +246,15 @@ class SqlStore:
         fence = Query("lock_worker", parameters, required=True)
         if not await self.database.write([fence, *(Query(name, parameters, rows) for name in queries)]):
             raise Deposed
+
+
+def _short(key: str) -> str:
+    """What stands for a long key is longer than any key that stands for itself."""
+    return key if len(key) <= _LONGEST_KEY else key[:_LONGEST_KEY] + sha256(key.encode()).hexdigest()
+
+
+def _with_short_keys(rows: Sequence[tuple[Any, ...]]) -> Sequence[tuple[Any, ...]]:
+    return [row if len(row[1]) <= _LONGEST_KEY else (row[0], _short(row[1]), *row[2:]) for row in rows]
 
 
 def _scope(lease: Lease) -> dict[str, object]:

@@ -127,7 +127,8 @@ class SqliteDatabase:
                 connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
             connection.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
-                "PRAGMA cache_size = -16000; PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 67108864;"
+                "PRAGMA cache_size = -16000; PRAGMA temp_store = MEMORY;"
+                "PRAGMA journal_size_limit = 67108864;"
             )
             sqlite_queries.migrate(connection, str(self.path))
 

@@ -8,7 +8,10 @@ from typing import Any
 
 from ctrlflow.ports.stores.database import PLACEHOLDER, Query, Rows, schema_scripts, statements, too_new
 
-_NOW = "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)"
+_MACROS = {
+    "now": "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)",
+    "settled": "(SELECT coalesce(max(position), 0) FROM facts)",
+}
 # Many rows go in one statement, since each statement gives up the GIL and must win it back. Few sizes are
 # used, so that all stay prepared.
 _MOST_ROWS = 512
@@ -58,8 +61,8 @@ def prepare(name: str, row_count: int) -> tuple[str, tuple[str | None, ...]]:
 
     def fill(placeholder: Any) -> str:
         parameter, macro, types = placeholder.groups()
-        if macro == "now":
-            return _NOW
+        if macro in _MACROS:
+            return _MACROS[macro]
         bindings.append(parameter)
         if parameter:
             return "?"

@@ -3,6 +3,7 @@
 --   {rows types...}   the query's rows, to insert
 --   {keys types...}   the query's rows as a subquery, whose columns are column1, column2 and so on
 --   {now}             the database's clock, in milliseconds
+--   {settled}         the last position of a Fact, with no commit under way that has drawn an earlier one
 
 -- name: renew
 UPDATE workers SET commits = :number, expires_at = {now} + :duration
@@ -72,6 +73,9 @@ WHERE partition = given.column1 AND epoch = :epoch
 
 -- name: last_position
 SELECT coalesce(max(position), 0) FROM facts
+
+-- name: settled_position
+SELECT {settled}
 
 -- name: join
 INSERT INTO workers (id, pid, host, role, expires_at) VALUES (:id, :pid, :host, :role, {now} + :duration)
@@ -175,8 +179,8 @@ ORDER BY uid DESC LIMIT :most
 SELECT event FROM facts WHERE uid = :uid AND seq > :after ORDER BY seq LIMIT :most
 
 -- name: facts
-SELECT position, partition, event FROM facts WHERE position > :after AND partition IN ({keys bigint})
-ORDER BY position LIMIT :most
+SELECT position, partition, event FROM facts WHERE position > :after AND position <= :settled
+AND partition IN ({keys bigint}) ORDER BY position LIMIT :most
 
 -- name: take_dead_letter
 DELETE FROM dead_letters WHERE id = :id RETURNING id
@@ -196,7 +200,7 @@ OR EXISTS (SELECT 1 FROM actors WHERE wake_at <= :now AND (:family = '' OR famil
 SELECT id, at, subject, body, code, reason FROM dead_letters WHERE id = :id
 
 -- name: dead_letters
-SELECT id, at, subject, substr(body, 1, :body_bytes), code, reason FROM dead_letters
+SELECT id, at, subject, substr(body, 1, CAST(:body_bytes AS INTEGER)), code, reason FROM dead_letters
 WHERE id < :before ORDER BY id DESC LIMIT :most
 
 -- name: put_revisions
