@@ -10,14 +10,14 @@ import structlog
 from ctrlflow.actors.host.actor import Kind
 from ctrlflow.actors.host.backlog import Backlog
 from ctrlflow.actors.host.batch import Batch
-from ctrlflow.actors.host.outage import patiently
+from ctrlflow.actors.host.outage import TermEnded, patiently
 from ctrlflow.actors.host.publisher import Publisher
 from ctrlflow.actors.host.resident import Resident
 from ctrlflow.actors.host.residents import Residents
 from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.messages import Message, Tick
-from ctrlflow.ports.store import INGRESS, NO_RUNNER, Lease
+from ctrlflow.ports.store import INGRESS, NO_RUNNER, Changes, Lease
 
 log = structlog.get_logger()
 
@@ -62,6 +62,7 @@ class Host:
         self._batch = Batch(around)
         self._waiters: list[asyncio.Future[None]] = []
         self._commits = 0
+        self._ended = False
 
     def check_mail(self, *_: object) -> None:
         self._has_mail = True
@@ -76,6 +77,8 @@ class Host:
 
     async def commit_with(self, add: Callable[[Batch], None] = lambda batch: None) -> None:
         """Add to the next group commit, and return once that is durable and its notices are out."""
+        if self._ended:
+            raise TermEnded
         add(self._batch)
         self._waiters.append(asyncio.get_running_loop().create_future())
         self._stirred.set()
@@ -95,11 +98,12 @@ class Host:
                     await self._turn()
                 self.on_turn()
         finally:
+            self._ended = True
             for resident in self.residents:
                 self.residents.evict(resident)
             for waiter in self._waiters:
                 if not waiter.done():
-                    waiter.set_exception(CtrlflowError("worker-stopped", "The worker stopped. Try again."))
+                    waiter.set_exception(TermEnded())
                     waiter.exception()  # whoever waited may have been cancelled along with us
 
     async def _turn(self) -> None:
@@ -232,13 +236,21 @@ class Host:
         return True
 
     async def _commit(self, batch: Batch) -> None:
-        self._commits += 1
+        time, lease_s = asyncio.get_running_loop().time, self._lease.duration_ms / 1000
         batch.changes.published = self._publisher.take_cursors()
+        leased_until = time() + lease_s
+        self._publisher.add(await self._write(batch.changes), batch.events)
+        # After a stall, another worker may long since have run the steps that this commit calls for.
+        while time() >= leased_until:
+            leased_until = time() + lease_s
+            await self._write(Changes())
+
+    async def _write(self, changes: Changes) -> int:
+        self._commits += 1
         # Keeping at the same commit keeps the results in it, so that an outage repeats no step.
-        position = await patiently(
-            "commit", lambda: self._around.store.commit(self._lease, self._commits, batch.changes)
+        return await patiently(
+            "commit", lambda: self._around.store.commit(self._lease, self._commits, changes)
         )
-        self._publisher.add(position, batch.events)
 
     def _dispatch(self, resident: Resident, commands: Commands) -> None:
         actor, summary = resident.actor, resident.summary

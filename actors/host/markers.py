@@ -4,6 +4,7 @@ import asyncio
 
 import msgspec
 
+from ctrlflow.actors.host.outage import TermEnded
 from ctrlflow.actors.host.receipts import Receipts
 from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.definitions.errors import CtrlflowError
@@ -23,27 +24,38 @@ class Markers:
         self._around = around
         self._waiters: list[asyncio.Future[CtrlflowError | None]] = []
         self._wanted = asyncio.Event()
+        self._ended = False
 
     async def catch_up(self) -> None:
         """Return once all that the broker took before this call is committed to its mailbox."""
+        if self._ended:
+            raise TermEnded
         self._waiters.append(asyncio.get_running_loop().create_future())
         self._wanted.set()
         if error := await self._waiters[-1]:
             raise CtrlflowError(error.code, error.message)
 
     async def run(self) -> None:
-        while True:
-            await self._wanted.wait()
-            self._wanted.clear()
-            waiters, self._waiters = self._waiters, []  # one marker serves all who asked before it
-            failure = None
-            try:
-                await self._round_trip()
-            except CtrlflowError as error:
-                failure = error
-            for waiter in waiters:
-                if not waiter.done():
-                    waiter.set_result(failure)
+        try:
+            while True:
+                await self._wanted.wait()
+                self._wanted.clear()
+                asked = len(self._waiters)  # one marker serves all who asked before it
+                try:
+                    await self._round_trip()
+                except CtrlflowError as error:
+                    self._answer(asked, error)
+                else:
+                    self._answer(asked, None)
+        finally:
+            self._ended = True
+            self._answer(len(self._waiters), TermEnded())
+
+    def _answer(self, asked: int, failure: CtrlflowError | None) -> None:
+        for waiter in self._waiters[:asked]:
+            if not waiter.done():
+                waiter.set_result(failure)
+        del self._waiters[:asked]
 
     async def _round_trip(self) -> None:
         marker = Marker(self._around.ids.new(), self._receipts.subject)

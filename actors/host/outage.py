@@ -14,6 +14,13 @@ T = TypeVar("T")
 log = structlog.get_logger()
 
 
+class TermEnded(CtrlflowError):
+    """What was asked of a worker's term may or may not have been done before that ended."""
+
+    def __init__(self) -> None:
+        super().__init__("worker-stopped", "The worker stopped, or lost its lease. Try again.")
+
+
 async def patiently(doing: str, attempt: Callable[[], Awaitable[T]]) -> T:
     """Try until a port no longer refuses, saying so once at each end of the outage."""
     reported = None

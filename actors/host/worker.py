@@ -11,7 +11,7 @@ import structlog
 
 from ctrlflow.actors.host.actor import Kind
 from ctrlflow.actors.host.membership import Membership, Timing
-from ctrlflow.actors.host.outage import patiently
+from ctrlflow.actors.host.outage import TermEnded, patiently
 from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.actors.host.term import Term
 from ctrlflow.ports.store import Deposed, Role
@@ -58,6 +58,8 @@ class Worker:
                 log.warning(
                     "The other workers took this one for dead. Its steps were cut off; it joins again"
                 )
+            except* TermEnded:  # what waited for a commit hears this, and the cause comes beside it
+                pass
 
     async def _serve_one_term(self) -> None:
         store, broker, subjects = self._around.store, self._around.broker, self._around.subjects
