@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from ctrlflow.ops.nats_server import find_program
+from ctrlflow.ops.tether import tied
 
 _START_S = 60.0
 
@@ -28,7 +29,7 @@ HERE = Place()
 
 
 class NatsServer:
-    """`with NatsServer(folder) as server:` and then `server.url`. It keeps its port."""
+    """`with NatsServer(folder) as server:` and then `server.url`. It keeps its port, and dies with us."""
 
     _process: subprocess.Popen[bytes]
 
@@ -64,11 +65,12 @@ class NatsServer:
         (self.folder / "server.conf").write_text(config)
         with (self.folder / "server.log").open("ab") as log:
             self._process = subprocess.Popen(
-                [*self.place.enter, find_program(), "-c", "server.conf", "--ports_file_dir", "."],
+                tied([*self.place.enter, find_program(), "-c", "server.conf", "--ports_file_dir", "."]),
                 cwd=self.folder,
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
+                start_new_session=True,
             )
         deadline = time.monotonic() + _START_S
         while self.running and time.monotonic() < deadline:
@@ -112,6 +114,8 @@ class NatsServer:
             self._process.send_signal(how)
             self._process.send_signal(signal.SIGCONT)
             self._process.wait()
+        if hasattr(self, "_process") and self._process.stdin:
+            self._process.stdin.close()
 
     def __enter__(self) -> Self:
         return self.start()

@@ -42,9 +42,9 @@ class WorkerProcess:
         return self._tethered.process.returncode
 
     async def start(self) -> Self:
-        logged = ["/bin/sh", "-c", 'exec "$@" >>"$0" 2>&1', str(self.log)]
-        command = [*logged, *self.place.enter, sys.executable, "-m", "ctrlflow", "worker"]
-        self._tethered = await Tethered(command, env=self._env).__aenter__()
+        command = [*self.place.enter, sys.executable, "-m", "ctrlflow", "worker"]
+        with self.log.open("ab") as log:
+            self._tethered = await Tethered(command, env=self._env, stdout=log, stderr=log).__aenter__()
         self.told_to_end = False
         return self
 

@@ -1,0 +1,1 @@
+"""Carries runs through real faults, and judges them by a ledger that the steps and the senders write."""

@@ -1,0 +1,84 @@
+"""The outside world: plain NATS clients that start and signal runs, and say in the ledger what was taken."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import AsyncExitStack, suppress
+from random import Random
+
+import msgspec
+import nats
+from nats.aio.client import Client as Connection
+
+from ctrlflow.ops.chaos.ledger import Acknowledged, Ledger
+from ctrlflow.ops.chaos.workload import FLOW, SIGNALS, payload
+
+_ACK_S = 2.0
+_RETRY_S = 0.2
+_LONGEST_PAUSE_S = 0.6
+_EARLY = 0.2  # the share of runs whose first signal comes before their start
+_TWICE = 0.2  # the share of messages that are sent again although they were acknowledged
+
+
+async def connect(urls: Sequence[str], stack: AsyncExitStack) -> Connection:
+    """To the first server, and from then on to whichever can be reached."""
+
+    async def ignore(error: Exception) -> None:
+        pass  # losing the server is expected, and every request has a timeout
+
+    async def close() -> None:
+        with suppress(nats.errors.Error, OSError, RuntimeError):
+            await asyncio.wait_for(connection.close(), _ACK_S)
+
+    connection = await nats.connect(
+        list(urls),
+        dont_randomize=True,
+        error_cb=ignore,
+        max_reconnect_attempts=-1,
+        reconnect_time_wait=_RETRY_S,
+        ping_interval=1,
+        max_outstanding_pings=3,
+    )
+    stack.push_async_callback(close)
+    return connection
+
+
+class Senders:
+    """They set no Nats-Msg-Id, so that every repeat reaches the engine."""
+
+    def __init__(self, connections: Sequence[Connection], ledger: Ledger, seed: int) -> None:
+        self._streams = [connection.jetstream() for connection in connections]
+        self._ledger = ledger
+        self._seed = seed
+
+    async def order(self, run: str) -> None:
+        """Returns once the start and every signal have been acknowledged."""
+        chance = Random(f"{self._seed} {run}")
+        messages: list[int | None] = list(range(SIGNALS))
+        messages.insert(1 if chance.random() < _EARLY else 0, None)
+        for sent, message in enumerate(messages, 1):
+            await self._send(run, message, chance)
+            if chance.random() < _TWICE:
+                await self._send(run, chance.choice(messages[:sent]), chance)
+            if sent < len(messages):
+                await asyncio.sleep(chance.uniform(0, _LONGEST_PAUSE_S))
+
+    async def signal_again(self, run: str) -> None:
+        for signal in range(SIGNALS):
+            await self._send(run, signal, Random(run))
+
+    async def _send(self, run: str, signal: int | None, chance: Random) -> None:
+        body: object
+        if signal is None:
+            verb, body = "start", {"flow": FLOW, "input": {"id": run, "trail": {}}}
+        else:
+            id = payload(run, signal)
+            verb, body = "signal", {"signalKind": "approval", "signalKey": "order", "payload": id, "id": id}
+        stream = chance.choice(self._streams)
+        while True:
+            try:
+                ack = await stream.publish(f"ctrlflow.{verb}.{run}", msgspec.json.encode(body), _ACK_S)
+            except (nats.errors.Error, OSError):
+                await asyncio.sleep(_RETRY_S)
+            else:
+                return self._ledger.write(Acknowledged(run, signal, ack.seq, time.monotonic()))
