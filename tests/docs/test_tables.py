@@ -1,0 +1,106 @@
+"""The manual's tables, against the product."""
+
+import inspect
+import re
+from collections import defaultdict
+
+import msgspec
+import pytest
+
+import ctrlflow
+from ctrlflow import Client, CtrlflowError, Engine
+from ctrlflow.definitions.limits import Limits, setting
+from ctrlflow.definitions.messages import PARTITIONS
+from ctrlflow.ops.api.calls import connect
+from ctrlflow.ops.settings import Options, read_settings
+from ctrlflow.ports.store import INGRESS
+from tests.support.nats import refusal
+from tests.support.pages import ROOT
+from tests.support.xnl import flow, write
+
+UNITS = {"": 1, "MiB": 2**20, "minutes": 60_000, "days": 86_400_000}
+STEPS = """
+import asyncio
+async def same(runtime, input, config): return input
+async def yes(runtime, input, config): return True
+async def items(runtime, input, config): return [1]
+async def broken(runtime, input, config): raise ValueError
+async def hang(runtime, input, config): await asyncio.Future()
+"""
+EVERYTHING = """
+<Require #asked { when = "vfs://./steps.py#yes" }>
+<ForEach #each { when = "vfs://./steps.py#items" } [ <Run #same { src = "vfs://./steps.py#same" }> ]>
+<CallFlow #child { flow = "work-ctrl-flow://t.Child" }>
+<Race #race { mode = "first-completed" } ( <Candidates [
+  <Candidate #slow [ <Run #hang { src = "vfs://./steps.py#hang" }> ]>
+  <Candidate #told [ <ExternalJob #job { signalKind = "job" signalKey = "done" }> ]>
+]> )>
+<Run #broken { src = "vfs://./steps.py#broken" }>
+"""
+
+
+def table(page, heading):
+    """The cells of the table whose first column has that heading."""
+    text = (ROOT / "docs" / page).read_text("utf-8")
+    rows = text.partition(f"\n| {heading} |")[2].partition("\n\n")[0].splitlines()[2:]
+    return [[cell.strip() for cell in row.strip("|").split("|")] for row in rows]
+
+
+def names(cell):
+    return re.findall(r"`([^`]+)`", cell)
+
+
+def first_column(page, heading):
+    return {name for row in table(page, heading) for name in names(row[0])}
+
+
+def test_every_settable_limit_has_its_default():
+    stated = {}
+    for variable, default, *_ in table("limits.md", "Variable"):
+        number, _, unit = default.partition(" ")
+        stated[variable.strip("`")] = int(number.replace(",", "")) * UNITS[unit]
+    assert stated == {setting(name): value for name, value in msgspec.structs.asdict(Limits()).items()}
+
+
+def test_every_public_name_option_and_method():
+    assert first_column("python.md", "From `ctrlflow`") == set(ctrlflow.__all__)
+    assert first_column("python.md", "Option") == set(Options.__annotations__)
+    stated = [re.findall(r"(?<![=\w])\w+", call) for call in first_column("python.md", "Method")]
+    assert {name: parameters for name, *parameters in stated} == {
+        name: list(inspect.signature(method).parameters)[1:]
+        for name, method in vars(Client).items()
+        if not name.startswith("_")
+    }
+
+
+async def test_every_verb(tmp_path):
+    async with connect(read_settings({"data": tmp_path})) as calls:
+        offered = (await refusal(calls.call("nothing"))).message.partition(" Use ")[2]
+    assert first_column("subjects.md", "Verb") == set(offered.rstrip(".").split(", "))
+
+
+async def test_every_event_and_its_data(tmp_path):
+    child = flow('<ExternalJob #job { signalKind = "job" signalKey = "done" }>', name="t.Child")
+    write(tmp_path, {"flows/all.xnl": flow(EVERYTHING), "flows/child.xnl": child, "flows/steps.py": STEPS})
+    async with Engine(tmp_path / "flows", data=tmp_path / "data") as engine:
+        await engine.start("t.Flow", id="all", scope="a")
+        async for event in engine.watch("all"):
+            if event["type"] == "ctrlflow.run.wait.opened" and event["data"]["kind"] == "child":
+                await engine.signal("all", "job", "done")
+                await engine.signal(event["data"]["child"], "job", "done")
+        await engine.start("t.Child", id="unwanted")
+        await engine.cancel("unwanted", "why")
+        with pytest.raises(CtrlflowError):
+            await engine.start("t.Missing")
+        stored = await engine._station.around.store.facts([INGRESS, *range(PARTITIONS)], 0, 1000)
+    events = [msgspec.json.decode(event) for _, _, event in stored]
+    fields = defaultdict(set)
+    for event in events:
+        fields[event["type"].removeprefix("ctrlflow.")] |= event["data"].keys()
+    wait = {"path", "kind", "signalKind", "signalKey", "resumeToken", "deadline", "child"}
+    values = {"ExternalJob", "signal", "cancelled"}
+    assert fields == {
+        type.strip("`"): set(names(data)) - values | (wait if "The wait" in data else set())
+        for type, _, data in table("subjects.md", "Type, after `ctrlflow.`")
+    }
+    assert set().union(*events) | {"traceparent"} == first_column("subjects.md", "Field")
