@@ -43,7 +43,8 @@ async def refusal(runtime, lanes, config):
 
 
 async def consignment(runtime, packed, config):
-    return {"order": runtime.run_id, "address": runtime.state["address"], "parcels": packed["parcels"]}
+    parcels = 1 if packed is None else packed["parcels"]
+    return {"order": runtime.run_id, "address": runtime.state["address"], "parcels": parcels}
 
 
 def capture(runtime, shipment, config):

@@ -41,7 +41,7 @@ services:
     deploy:
       replicas: 2
     init: true
-    # Keep this above CTRLFLOW_GRACE, or a drain is cut short.
+    # Keep this 20 s above CTRLFLOW_GRACE, or a drain is cut short.
     stop_grace_period: 30s
     restart: unless-stopped
 

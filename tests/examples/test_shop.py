@@ -34,7 +34,7 @@ async def shop(tmp_path, books):
 
 async def fulfil(shop, id="order-1", answer=None, **changes):
     await shop.start("shop.Fulfil", ORDER | changes, id=id)
-    await shop.signal(id, "warehouse", "packed", **(answer or {"payload": {"parcels": 2}}))
+    await shop.signal(id, "warehouse", "packed", **(answer or {}))
     return await shop.result(id)
 
 
@@ -44,7 +44,7 @@ def test_the_examples_draw_no_warning():
 
 
 async def test_an_order_is_paid_once_although_the_gateway_lost_an_answer(shop, books):
-    output = (await fulfil(shop)).output
+    output = (await fulfil(shop, answer={"payload": {"parcels": 2}})).output
     assert sorted(output.pop("tracking")) == ["PARCEL-000001", "PARCEL-000002"]
     assert output == {"outcome": "shipped", "paidCents": 6759}  # (3490 + 2 * 850 + 490) * 1.19
     failed = [e["data"] for e in await shop.history("order-1") if e["type"].endswith("step.failed")]
