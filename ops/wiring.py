@@ -22,9 +22,9 @@ from ctrlflow.ports.broker import Broker
 from ctrlflow.ports.brokers.memory import MemoryBroker
 from ctrlflow.ports.clock import Clock, SystemClock
 from ctrlflow.ports.runners.python import PythonRunner
-from ctrlflow.ports.stores.database import Database
 from ctrlflow.ports.stores.sql_store import SqlStore
 from ctrlflow.ports.stores.sqlite import SqliteDatabase
+from ctrlflow.ports.stores.upkeep import KeptDatabase
 
 
 def sqlite_path(settings: Settings) -> Path | None:
@@ -45,9 +45,9 @@ def sqlite_path(settings: Settings) -> Path | None:
     )
 
 
-async def open_database(settings: Settings) -> Database:
+async def open_database(settings: Settings, create: bool = True) -> KeptDatabase:
     if path := sqlite_path(settings):
-        return await SqliteDatabase.open(path)
+        return await SqliteDatabase.open(path, create)
     if find_spec("asyncpg") is None:
         raise CtrlflowError(
             "extra-missing", "A PostgreSQL store needs asyncpg. Run `pip install 'ctrlflow[postgres]'`."
@@ -55,7 +55,7 @@ async def open_database(settings: Settings) -> Database:
     from ctrlflow.ports.stores.postgres import PostgresDatabase
 
     assert settings.store
-    return await PostgresDatabase.open(settings.store)
+    return await PostgresDatabase.open(settings.store, create)
 
 
 async def open_store(settings: Settings) -> SqlStore:

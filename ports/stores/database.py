@@ -54,6 +54,10 @@ def schema_scripts(dialect: str) -> list[str]:
     return [script.read_text() for script in sorted(folder.iterdir(), key=lambda script: script.name)]
 
 
+def not_found(place: str) -> CtrlflowError:
+    return CtrlflowError("store-not-found", f"There is no store at {place}. Check --data or --store.")
+
+
 def too_new(place: str, found: int, known: int) -> CtrlflowError:
     return CtrlflowError(
         "store-too-new",

@@ -195,12 +195,13 @@ class SqlStore:
         return [DeadLetter(id, at, subject, body or b"", *why) for id, at, subject, body, *why in rows]
 
     async def deploy(self, revisions: Mapping[str, Revision]) -> None:
-        frozen = [(id, msgspec.msgpack.encode(revision)) for id, revision in sorted(revisions.items())]
-        flows = sorted(
-            {r.plan.flow: (r.plan.flow, r.plan.profile, id) for id, r in revisions.items()}.values()
-        )
+        # One that is there already stays as its runs know it, unless it is damaged.
+        lacking = [id for id in sorted(revisions) if not await self._has_revision(id)]
+        frozen = [(id, msgspec.msgpack.encode(revisions[id])) for id in lacking]
+        flows = {r.plan.flow: (r.plan.flow, r.plan.profile, id) for id, r in revisions.items()}
+        writes = (("put_revisions", frozen), ("put_flows", sorted(flows.values())))
         if revisions:
-            await self.database.write([Query("put_revisions", rows=frozen), Query("put_flows", rows=flows)])
+            await self.database.write([Query(name, rows=rows) for name, rows in writes if rows])
 
     async def deployed(self, flows: Collection[str]) -> dict[str, str]:
         return dict(await self._look_up("deployed", [(flow,) for flow in flows]))
@@ -213,7 +214,7 @@ class SqlStore:
             [(frozen,)] = await self._read("revision", id=id)
             return msgspec.msgpack.decode(frozen, type=Revision)
         except ValueError as error:
-            message = f"The revision {id} is missing or damaged ({error}). Restore the store from a backup."
+            message = f"The revision {id} is missing or damaged ({error}). Deploy the same files again."
             raise CtrlflowError("revision-unreadable", message) from None
 
     async def setting(self, name: str) -> str | None:
@@ -222,8 +223,31 @@ class SqlStore:
     async def set_setting(self, name: str, value: str) -> None:
         await self.database.write([Query("set_setting", {"name": name, "value": value})])
 
+    # For the doctor
+
+    async def all_actors(self, after_uid: str, most: int) -> list[ActorRow]:
+        return await self._actors("all_actors", after=after_uid, most=most)
+
+    async def with_mail(self, addresses: Collection[Address]) -> set[Address]:
+        return set(await self._look_up("with_mail", [(id,) for _, id in addresses])).intersection(addresses)
+
+    async def clock(self) -> int:
+        return int((await self._read("clock"))[0][0])
+
+    async def count_dead_letters(self) -> int:
+        return int((await self._read("count_dead_letters"))[0][0])
+
     async def close(self) -> None:
         await self.database.close()
+
+    async def _has_revision(self, id: str) -> bool:
+        try:
+            await self.revision(id)
+        except CtrlflowError as error:
+            if error.code != "revision-unreadable":
+                raise
+            return False
+        return True
 
     async def _read(self, query: str, /, **parameters: object) -> Rows:
         return await self.database.read(Query(query, parameters))

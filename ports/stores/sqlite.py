@@ -3,8 +3,9 @@
 import asyncio
 import fcntl
 import sqlite3
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncGenerator, AsyncIterable, Callable, Collection, Iterator, Sequence
+from contextlib import aclosing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, TypeVar
 
@@ -12,13 +13,26 @@ import aiosqlite
 
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.ports.store import StoreUnavailable
-from ctrlflow.ports.stores import sqlite_queries
-from ctrlflow.ports.stores.database import Query, Rows
+from ctrlflow.ports.stores import sqlite_queries, sqlite_upkeep
+from ctrlflow.ports.stores.database import Query, Rows, not_found, schema_scripts
+from ctrlflow.ports.stores.deadline import deadline
+from ctrlflow.ports.stores.upkeep import Health, Page
 
 T = TypeVar("T")
 
 _APPLICATION_ID = 0x6374666C  # "ctfl"
-_BUSY_TIMEOUT_S = 10  # only another program's transaction makes us wait here
+BUSY_S = 10  # only another program's transaction makes us wait here
+WRITE_S = 15.0
+_UPGRADE_S = 3600.0
+_CLOSE_S = 1.0
+_SETTINGS = """
+PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA cache_size = -16000; PRAGMA temp_store = MEMORY;
+PRAGMA journal_size_limit = 67108864;
+"""
+_IDENTITY = """
+SELECT *, EXISTS (SELECT 1 FROM sqlite_schema)
+FROM pragma_application_id, pragma_user_version, pragma_journal_mode
+"""
 
 
 class _Connection(aiosqlite.Connection):
@@ -27,18 +41,22 @@ class _Connection(aiosqlite.Connection):
         result: T = await self._execute(work, self._conn)  # type: ignore[no-untyped-call]
         return result
 
+    async def aclose(self) -> None:
+        await self.close()
+
 
 async def _connect(path: Path, mode: str) -> _Connection:
     def connector() -> sqlite3.Connection:
         return sqlite3.connect(
             f"{path.as_uri()}?mode={mode}",
             uri=True,
-            timeout=_BUSY_TIMEOUT_S,
+            timeout=BUSY_S,
             isolation_level=None,
             cached_statements=sqlite_queries.STATEMENT_CACHE,
         )
 
     connection = _Connection(connector, iter_chunk_size=64)
+    connection._thread.daemon = True  # waiting for a frozen process must not keep ours from ending
     await connection
     return connection
 
@@ -50,19 +68,16 @@ class SqliteDatabase:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.place = str(path)
         self._locks = path.with_name(f"{path.name}-locks")
         self._held: dict[str, IO[bytes]] = {}
 
     @classmethod
-    async def open(cls, path: Path) -> "SqliteDatabase":
+    async def open(cls, path: Path, create: bool = True) -> "SqliteDatabase":
         database = cls(path.resolve())
         try:
             with database._explained():
-                database._locks.mkdir(parents=True, exist_ok=True)
-                database._write_lock = (database._locks / "write").open("ab")
-                database._writer = await _connect(database.path, "rwc")
-                await database._writer.run(database._set_up)
-                database._reader = await _connect(database.path, "ro")
+                await database._set_up(create)
         except BaseException:
             await database.close()
             raise
@@ -73,12 +88,7 @@ class SqliteDatabase:
             return await self._reader.run(lambda connection: sqlite_queries.read(connection, query))
 
     async def write(self, queries: Sequence[Query]) -> list[Rows] | None:
-        def transaction(connection: sqlite3.Connection) -> list[Rows] | None:
-            with self._alone():
-                return sqlite_queries.write(connection, queries)
-
-        with self._explained():
-            return await self._writer.run(transaction)
+        return await self._in_turn(lambda connection: sqlite_queries.write(connection, queries))
 
     async def hold(self, worker: str) -> None:
         if worker not in self._held:
@@ -96,41 +106,92 @@ class SqliteDatabase:
         if lock := self._held.pop(worker, None):
             lock.close()
 
-    async def backup(self, target: Path) -> None:
-        """A consistent copy, made while others write."""
+    async def counters(self) -> dict[str, int]:
         with self._explained():
-            connection = await _connect(self.path, "ro")
-            try:
-                await connection.execute("VACUUM INTO ?", [str(target)])
-            finally:
-                await connection.close()
+            return await self._reader.run(sqlite_upkeep.counters)
+
+    async def dump(self) -> AsyncGenerator[Page, None]:
+        with self._explained():
+            async with aclosing(await _connect(self.path, "ro")) as connection:
+                pages = await connection.run(sqlite_upkeep.pages)
+                while page := await connection.run(lambda _: next(pages, None)):
+                    yield page
+
+    async def restore(self, pages: AsyncIterable[Page]) -> None:
+        with self._explained():
+            # A connection of its own, whose end rolls back. It leaves checkpoints to whoever has the lock.
+            async with aclosing(await _connect(self.path, "rw")) as connection:
+                await connection.executescript(f"{_SETTINGS} PRAGMA wal_autocheckpoint = 0;")
+                await connection.run(partial(sqlite_upkeep.begin_restoring, place=self.place))
+                async for page in pages:
+                    await connection.run(partial(sqlite_upkeep.put, page=page))
+                await connection.run(sqlite_upkeep.end_restoring)
+        await self._in_turn(lambda connection: connection.execute("PRAGMA wal_checkpoint").fetchall())
+
+    async def examine(self) -> Health:
+        with self._explained():
+            return await self._reader.run(partial(sqlite_upkeep.examine, path=self.path))
 
     async def close(self) -> None:
         if hasattr(self, "_reader"):
             await self._reader.close()
-        if hasattr(self, "_writer"):
-            # The last connection to close checkpoints, so this too is a write.
-            await self._writer.run(lambda _: fcntl.flock(self._write_lock, fcntl.LOCK_EX))
-            await asyncio.shield(self._writer.close())
         if hasattr(self, "_write_lock"):
-            self._write_lock.close()
+            try:
+                async with deadline(_CLOSE_S):
+                    await self._writer.run(lambda _: self._write_lock.close())
+            except TimeoutError:  # its thread still waits for the lock, and ends by itself or with us
+                self._writer.stop()
+            else:
+                await asyncio.shield(self._writer.close())
+        elif hasattr(self, "_writer"):
+            await self._writer.close()
         for worker in list(self._held):
             await self.forget(worker)
 
-    def _set_up(self, connection: sqlite3.Connection) -> None:
-        with self._alone():
-            (application,) = connection.execute("PRAGMA application_id").fetchone()
-            if application != _APPLICATION_ID:
-                if connection.execute("SELECT 1 FROM sqlite_schema").fetchall():
-                    message = f"{self.path} is another program's database. Give ctrlflow a file of its own."
-                    raise CtrlflowError("store-unusable", message)
-                connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-            connection.executescript(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
-                "PRAGMA cache_size = -16000; PRAGMA temp_store = MEMORY;"
-                "PRAGMA journal_size_limit = 67108864;"
-            )
-            sqlite_queries.migrate(connection, str(self.path))
+    async def _set_up(self, create: bool) -> None:
+        if not create and not (self.path.is_file() and self.path.stat().st_size):
+            raise not_found(self.place)
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        self._writer = await _connect(self.path, "rwc")
+        current = await self._writer.run(self._is_current)
+        self._locks.mkdir(exist_ok=True)
+        self._write_lock = (self._locks / "write").open("ab")
+        if not current:  # so that a stuck writer does not keep readers out
+            await self._in_turn(self._upgrade, _UPGRADE_S)
+        self._reader = await _connect(self.path, "ro")
+
+    def _is_current(self, connection: sqlite3.Connection) -> bool:
+        [(application, version, journal, used)] = connection.execute(_IDENTITY).fetchall()
+        if used and application != _APPLICATION_ID:
+            message = f"{self.path} is another program's database. Give ctrlflow a file of its own."
+            raise CtrlflowError("store-unusable", message)
+        connection.executescript(_SETTINGS)
+        return bool(journal == "wal" and version == len(schema_scripts("sqlite")))
+
+    def _upgrade(self, connection: sqlite3.Connection) -> None:
+        if not self._is_current(connection):
+            connection.executescript(f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA journal_mode = WAL;")
+            sqlite_queries.migrate(connection, self.place)
+
+    async def _in_turn(self, work: Callable[[sqlite3.Connection], T], patience_s: float | None = None) -> T:
+        given_up = False
+
+        def alone(connection: sqlite3.Connection) -> T:
+            with self._alone():
+                if given_up:
+                    raise TimeoutError
+                return work(connection)
+
+        with self._explained():
+            try:
+                async with deadline(patience_s or WRITE_S):
+                    return await self._writer.run(alone)
+            except TimeoutError:
+                given_up = True
+                raise StoreUnavailable(
+                    f"The store {self.path} has taken no write for {patience_s or WRITE_S:g} s. "
+                    "Continue or end the frozen process that holds its write lock, or check its disk."
+                ) from None
 
     @contextmanager
     def _alone(self) -> Iterator[None]:

@@ -2,12 +2,13 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 
-from ctrlflow.ports.stores.database import Query, Rows
-from ctrlflow.ports.stores.postgres import liveness, queries, schema
+from ctrlflow.ports.stores.database import Query, Rows, not_found, schema_scripts
+from ctrlflow.ports.stores.postgres import liveness, queries, schema, upkeep
 from ctrlflow.ports.stores.postgres.session import Connection, Session, connect, explained, place_of
+from ctrlflow.ports.stores.upkeep import Health, Page
 
 _END_FORMER_WRITER = """
 SELECT pg_terminate_backend(pid) FROM pg_locks
@@ -26,10 +27,19 @@ class PostgresDatabase:
         self._liveness = liveness.Liveness(url)
 
     @classmethod
-    async def open(cls, url: str) -> "PostgresDatabase":
+    async def open(cls, url: str, create: bool = True) -> "PostgresDatabase":
         database = cls(url)
-        async with database._at_leisure("set-up") as connection:
-            await schema.migrate(connection, database.place)
+        place = database.place
+        try:
+            version = await database._reading.run(lambda connection: schema.read_version(connection, place))
+            if not version and not create:
+                raise not_found(place)
+            if version < len(schema_scripts("postgres")):
+                async with database._at_leisure("set-up") as connection:
+                    await schema.migrate(connection, place)
+        except BaseException:
+            await database.close()
+            raise
         return database
 
     async def read(self, query: Query) -> Rows:
@@ -46,6 +56,21 @@ class PostgresDatabase:
 
     async def forget(self, worker: str) -> None:
         await self._liveness.forget(worker)
+
+    async def counters(self) -> dict[str, int]:
+        return await self._reading.run(upkeep.counters)
+
+    async def dump(self) -> AsyncGenerator[Page, None]:
+        async with self._at_leisure("dump") as connection:
+            async for page in upkeep.pages(connection):
+                yield page
+
+    async def restore(self, pages: AsyncIterable[Page]) -> None:
+        async with self._at_leisure("restore") as connection:
+            await upkeep.restore(connection, pages, self.place)
+
+    async def examine(self) -> Health:
+        return await self._reading.run(upkeep.examine)
 
     async def close(self) -> None:
         await asyncio.gather(self._reading.close(), self._writing.close())

@@ -32,8 +32,6 @@ async def read_version(connection: Connection, place: str) -> int:
 async def migrate(connection: Connection, place: str) -> None:
     """Bring the schema up to date, one whole version at a time. Others may be doing the same."""
     scripts = schema_scripts("postgres")
-    if await read_version(connection, place) == len(scripts):
-        return
     if (encoding := connection.get_settings().server_encoding) != "UTF8":
         message = f"The database {place} is in {encoding}. Make one with `createdb -E UTF8 -T template0`."
         raise CtrlflowError("store-unusable", message)

@@ -10,6 +10,7 @@ import asyncpg
 
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.ports.store import StoreUnavailable
+from ctrlflow.ports.stores.deadline import deadline
 
 T = TypeVar("T")
 
@@ -69,7 +70,7 @@ def place_of(url: str) -> str:
 
 
 async def connect(url: str, purpose: str) -> Connection:
-    async with asyncio.timeout(CONNECT_S):
+    async with deadline(CONNECT_S):
         try:
             connection = await asyncpg.connect(
                 url, statement_cache_size=512, server_settings={"application_name": f"ctrlflow {purpose}"}
@@ -161,7 +162,7 @@ class Session:
     async def _answer(self, work: Callable[[Connection], Awaitable[T]], connection: Connection) -> T:
         with explained(self._place):
             try:
-                async with asyncio.timeout(self._patience_s):
+                async with deadline(self._patience_s):
                     result = await work(connection)
             except (OSError, asyncpg.InterfaceError, asyncpg.ReadOnlySQLTransactionError) as error:
                 self._drop()  # after a failover, the next connection may reach the new primary

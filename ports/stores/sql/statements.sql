@@ -188,6 +188,19 @@ DELETE FROM dead_letters WHERE id = :id RETURNING id
 -- name: is_waiting
 SELECT 1 FROM messages WHERE id = :id OR (kind = :kind AND recipient = :recipient) LIMIT 1
 
+-- name: with_mail
+-- IS TRUE makes this one pass over the messages, however many are asked about.
+SELECT DISTINCT kind, recipient FROM messages WHERE (recipient IN ({keys text})) IS TRUE
+
+-- name: all_actors
+SELECT * FROM actors WHERE uid > :after ORDER BY uid LIMIT :most
+
+-- name: clock
+SELECT {now}
+
+-- name: count_dead_letters
+SELECT count(*) FROM dead_letters
+
 -- name: backlog
 SELECT partition, count(*) FROM messages GROUP BY partition
 
@@ -204,7 +217,8 @@ SELECT id, at, subject, substr(body, 1, CAST(:body_bytes AS INTEGER)), code, rea
 WHERE id < :before ORDER BY id DESC LIMIT :most
 
 -- name: put_revisions
-INSERT INTO revisions (id, revision) {rows text bytea} ON CONFLICT DO NOTHING
+INSERT INTO revisions (id, revision) {rows text bytea}
+ON CONFLICT (id) DO UPDATE SET revision = excluded.revision
 
 -- name: put_flows
 INSERT INTO flows (name, profile, revision) {rows text text text}

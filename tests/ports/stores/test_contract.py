@@ -321,6 +321,8 @@ async def test_the_newest_revision_is_deployed_and_the_old_is_kept(store, url, t
     assert await store.deployed(["t.Flow"]) == {"t.Flow": "old"}
     await sql(url, "UPDATE revisions SET revision = substr(revision, 1, 20)")
     assert {(await refusal(store.revision(id))).code for id in ("old", "none")} == {"revision-unreadable"}
+    await store.deploy({"old": old})
+    assert await store.revision("old") == old
 
 
 async def test_a_setting_is_replaced(store):
