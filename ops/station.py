@@ -2,7 +2,9 @@
 
 import asyncio
 from contextlib import AsyncExitStack
-from typing import NoReturn, Self
+from typing import Self
+
+import structlog
 
 from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.actors.host.worker import Worker
@@ -17,6 +19,8 @@ from ctrlflow.ops.settings import Settings
 from ctrlflow.ops.wiring import open_surroundings, run_kind, working
 from ctrlflow.ports.clock import Clock
 from ctrlflow.ports.store import Role
+
+log = structlog.get_logger()
 
 
 class Station:
@@ -33,7 +37,8 @@ class Station:
         self.around = around
         self.kind = run_kind(settings, around, provisions or Provisions(), stack)
         self.worker = Worker(self._role, [self.kind], settings.timing, around)
-        self._direct = Direct(around, WorkerCourier(self.worker, around))
+        self._courier = WorkerCourier(self.worker, around)
+        self._direct = Direct(around, self._courier)
         self.calls = Calls(self._direct, settings.limits)
 
     @classmethod
@@ -54,15 +59,18 @@ class Station:
         await around.store.set_setting(OWNER, self._owner)
         await around.broker.create_streams()
         self.running = await self._stack.enter_async_context(working(self.worker))
+        self.running.add_done_callback(self._note_failure)
         if self._role == "worker":
             await self._stack.enter_async_context(answering(self._direct.operations, around))
 
-    async def until_failure(self) -> NoReturn:
-        """Cancelling this leaves the worker running."""
+    async def until_failure(self) -> None:
+        """Closing the stack then raises the cause. Cancelling this leaves the worker running."""
         await asyncio.wait([self.running])
-        raise CtrlflowError(
-            "worker-failed", "The worker has stopped by itself."
-        ) from self.running.exception()
+
+    def _note_failure(self, running: asyncio.Task[None]) -> None:
+        if not running.cancelled() and (error := running.exception()):
+            log.error("The worker has failed, and hosts no more runs", exc_info=error)
+            self._courier.failure = "The worker has failed. Its log has the cause; start it again."
 
     async def _refuse_mixed_roles(self) -> None:
         for member in await self.around.store.members():

@@ -1,6 +1,7 @@
 """Keeps a number of worker processes running: one that dies or stalls is replaced."""
 
 import asyncio
+import itertools
 import os
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -17,7 +18,10 @@ log = structlog.get_logger()
 
 _COMMAND = (sys.executable, "-P", "-m", "ctrlflow", "worker", "--supervised")
 _BEAT_S = 0.25
-_START_S = 120.0  # how long a worker may be silent before it is ready
+_START_S = 120.0  # until its first beat
+_CONNECTING_S = 5.0  # the least that it may be silent from then until it is ready
+# A step can kill a worker before it is ready, and is found out only after several takeovers.
+_FIRST_TRIES = 6
 _LEAVE_S = 10.0  # beyond the grace, to hand its partitions over
 _FIRST_PAUSE_S = 0.1
 _LONGEST_PAUSE_S = 5.0
@@ -53,19 +57,20 @@ class _Post:
         self._loop = asyncio.get_running_loop()
         self.first_ready: asyncio.Future[int] = self._loop.create_future()
         self._said = b""
-        self._ready = False
+        self._patience_s = _START_S
         self._silent_beats = 0
 
     async def keep_filled(self) -> None:
         pause_s = _FIRST_PAUSE_S
-        while True:
+        for tries in itertools.count(1):
             began = self._loop.time()
             try:
                 end = await self._run_one()
             except OSError as error:
                 end = CtrlflowError("worker-failed", f"A worker cannot be started: {error}.")
-            if not self.first_ready.done():
-                return self.first_ready.set_exception(end)
+            if not self.first_ready.done() and (end.code != "worker-failed" or tries == _FIRST_TRIES):
+                self.first_ready.set_exception(end)
+                return
             if self._loop.time() > began + _STEADY_S:
                 pause_s = _FIRST_PAUSE_S
             log.warning("Replacing a worker", cause=end.message, pause_s=pause_s)
@@ -74,7 +79,7 @@ class _Post:
 
     async def _run_one(self) -> CtrlflowError:
         """Returns what ended it."""
-        self._said, self._ready, self._silent_beats = b"", False, 0
+        self._said, self._patience_s, self._silent_beats = b"", _START_S, 0
         with ExitStack() as stack:
             ours, theirs = os.pipe()
             stack.callback(os.close, ours)
@@ -96,7 +101,7 @@ class _Post:
 
     async def _watch(self, child: Tethered) -> str:
         # Beats are counted, not timed, so that a pause of this process is not held against the worker.
-        while self._silent_beats * _BEAT_S <= (self._timing.lease_s if self._ready else _START_S):
+        while self._silent_beats * _BEAT_S <= self._patience_s:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_BEAT_S):
                     status = await child.process.wait()
@@ -110,7 +115,8 @@ class _Post:
             self._silent_beats = 0
             if not self._said.endswith(b"\n"):
                 self._said = (self._said + heard).lstrip()
+                self._patience_s = max(self._timing.lease_s, _CONNECTING_S)
                 if self._said.endswith(b"\n") and "pid" in decode(self._said):
-                    self._ready = True
+                    self._patience_s = self._timing.lease_s
                     if not self.first_ready.done():
                         self.first_ready.set_result(pid)

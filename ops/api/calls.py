@@ -170,7 +170,7 @@ class Calls:
             request["cursor"] = page["next"]
 
     async def call(self, verb: str, timeout: float | None = None, /, **request: object) -> Json:
-        return _reply(await self._transport.call(verb, encode(request), timeout))
+        return _reply(await self._transport.call(verb, _encoded(verb, request), timeout))
 
     async def long_poll(self, verb: str, deadline: float | None = None, /, **request: object) -> Json:
         """A read that the worker may hold open, asked again while workers come and go."""
@@ -192,10 +192,19 @@ class Calls:
 
     async def _send(self, verb: str, run: str, body: Json) -> Run:
         # Checked here too, since JSON would hide a set or a NaN, and no worker may be up to refuse it.
+        _encoded(verb, {name: text for name, text in {"run": run, **body}.items() if isinstance(text, str)})
         read_body(verb, body, self._limits)
         return msgspec.convert(
             _reply(await self._transport.send(verb, check_id(run, self._limits), body)), Run
         )
+
+
+def _encoded(verb: str, request: Json) -> bytes:
+    try:
+        return encode(request)
+    except UnicodeEncodeError as error:
+        message = f"The {verb} request has a lone surrogate in {error.object[:100]!a}. Give whole characters."
+        raise CtrlflowError("invalid-request", message) from None
 
 
 def _reply(data: bytes) -> Json:

@@ -7,8 +7,10 @@ from msgspec.structs import replace
 
 from ctrlflow.actors.host.batch import mailbox_notice, message_row
 from ctrlflow.actors.host.surroundings import Surroundings
+from ctrlflow.actors.host.term import Term
 from ctrlflow.actors.host.worker import Worker
 from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.limits import setting
 from ctrlflow.definitions.messages import Message
 
 # After this long a caller is told that its message is pending.
@@ -33,15 +35,33 @@ class WorkerCourier:
     def __init__(self, worker: Worker, around: Surroundings) -> None:
         self._worker = worker
         self._around = around
+        self._behind = False  # whether the last message was left waiting
+        self.failure: str | None = None  # why the worker has stopped for good
 
     async def catch_up(self) -> None:
-        await (await self._worker.term()).catch_up()
+        await (await self._term()).catch_up()
 
     async def attend(self, run: str) -> bool:
+        self._refuse_if_failed()
         return True
 
     async def deliver(self, message: Message) -> bool:
-        term = await self._worker.term()
+        if self._behind:
+            await refuse_if_full(self._around)
+        taken = await self._deliver(message)
+        self._behind = not taken
+        return taken
+
+    def _refuse_if_failed(self) -> None:
+        if self.failure:
+            raise CtrlflowError("worker-failed", self.failure)
+
+    async def _term(self) -> Term:
+        self._refuse_if_failed()
+        return await self._worker.term()
+
+    async def _deliver(self, message: Message) -> bool:
+        term = await self._term()
         await term.catch_up()  # so that it overtakes nothing that its sender published earlier
         with term.receipts.expect(message.id) as heard:
             await term.host.commit_with(
@@ -55,6 +75,17 @@ class WorkerCourier:
         if receipt.code:
             raise CtrlflowError(receipt.code, receipt.message)
         return True
+
+
+async def refuse_if_full(around: Surroundings) -> None:
+    """Callers' messages do not pass through the ingress, which holds the others back."""
+    waiting = sum((await around.store.backlog()).values())
+    if waiting >= around.limits.max_mailbox_messages:
+        raise CtrlflowError(
+            "mailbox-full",
+            f"{waiting:,} messages are waiting for a worker, so this one was not taken. Send it again "
+            f"once the workers have caught up, or raise {setting('max_mailbox_messages')}.",
+        )
 
 
 async def post_alone(message: Message, around: Surroundings, in_place_of: str | None = None) -> bool:

@@ -10,7 +10,7 @@ from ctrlflow.actors.host.worker import Worker
 from ctrlflow.actors.run.runtime import Provisions
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.messages import Message
-from ctrlflow.ops.api.courier import VERDICT_S, poll_interval, post_alone, verdict
+from ctrlflow.ops.api.courier import VERDICT_S, poll_interval, post_alone, refuse_if_full, verdict
 from ctrlflow.ops.settings import Settings
 from ctrlflow.ops.wiring import run_kind, working
 from ctrlflow.ports.store import Lease
@@ -34,6 +34,7 @@ class GuestCourier:
         self._running: asyncio.Task[None] | None = None
         self._families: dict[str, Lease] = {}  # with the lease under which each was asked for
         self._joining = asyncio.Lock()
+        self._behind = False  # whether the last message was left waiting
         self.hurried = False  # whether to cut steps off at the end, rather than wait for them
 
     @property
@@ -53,8 +54,12 @@ class GuestCourier:
     async def deliver(self, message: Message) -> bool:
         family = await self._family(message.to)
         attended = await self._attend(family)
+        if self._behind or not attended:
+            await refuse_if_full(self._around)
         await post_alone(replace(message, family=family), self._around)
-        return await verdict(message.id, self._around, VERDICT_S * attended)
+        taken = await verdict(message.id, self._around, VERDICT_S * attended)
+        self._behind = not taken
+        return taken
 
     async def _family(self, run: str) -> str:
         row = await self._around.store.find(("run", run))

@@ -4,6 +4,7 @@ import os
 from argparse import Namespace
 from collections.abc import Mapping
 
+from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.limits import read_limits
 from ctrlflow.definitions.loading import Loaded, load
 from ctrlflow.ops.cli.command import FINE, REFUSED, command
@@ -47,7 +48,11 @@ def _deployed(given: Namespace, out: Output) -> Mapping[str, str]:
         return {}
 
     async def ask() -> Mapping[str, str]:
-        async with connect(settings) as calls:
-            return await calls.profiles()
+        try:
+            async with connect(settings) as calls:
+                return await calls.profiles()
+        except CtrlflowError as error:
+            out.note(f"Calls to deployed flows were not checked. {error.message}")
+            return {}
 
     return run_in_loop(ask(), given, out)

@@ -29,8 +29,6 @@ def log_to(out: Output, level: str | None) -> None:
 
 
 class _Notes:
-    """A stderr that is closed or full must not stop a worker."""
-
     def __init__(self, out: Output) -> None:
         self.debug = self.info = self.warning = self.error = self.critical = self.msg = out.note
 

@@ -1,11 +1,12 @@
 """The `ctrlflow` command: its table of commands, and how every one of them ends."""
 
+import io
 import os
 import sys
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TextIO
+from typing import Any, TextIO
 
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.ops.cli.command import FINE, INTERRUPTED, PIPE_CLOSED, REFUSED, WRONG_USAGE, WrongUsage
@@ -30,14 +31,29 @@ COMMANDS: Table = {
     "watch": ("reading:watch", "Follow one run's events to its end, or all events from now on"),
     "dead-letter list": ("dead_letters:list_letters", "List the messages that could not be used"),
     "dead-letter resend": ("dead_letters:resend", "Send a dead letter again"),
+    "store copy": ("store:copy", "Copy a stopped deployment's store, or a backup, into an empty store"),
+    "store backup": ("store:backup", "Write the store to a new file, while workers run"),
+    "doctor": ("doctor:doctor", "Check the set-up, and find runs that nothing will ever wake"),
 }
+
+
+class _Forgiving(io.FileIO):
+    """A step must not fail because nobody reads what it prints any more."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data) or len(data)
+        except OSError:
+            return len(data)
 
 
 def main() -> None:
     """Keeps stdout for the answer: whatever steps, their libraries or their children print goes to stderr."""
     stdout = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(2, 1)
-    sys.stdout = sys.stderr
+    sys.stdout = sys.stderr = io.TextIOWrapper(
+        io.BufferedWriter(_Forgiving(2, "w", closefd=False)), "utf-8", "backslashreplace", line_buffering=True
+    )
     status = execute(sys.argv[1:], stdout, sys.stderr)
     with suppress(OSError):
         stdout.close()
@@ -47,7 +63,7 @@ def main() -> None:
 def execute(arguments: Sequence[str], stdout: TextIO, stderr: TextIO) -> int:
     """Returns the exit code."""
     options = arguments[: arguments.index("--")] if "--" in arguments else arguments
-    out = Output(stdout, stderr, json="--json" in options or os.environ.get("CTRLFLOW_JSON") == "1")
+    out = Output(stdout, stderr, json="--json" in options or os.environ.get("CTRLFLOW_JSON") in ("1", "true"))
     try:
         return _perform(arguments, out)
     except OutputClosed as closed:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import TextIO
 
 import msgspec
@@ -20,7 +19,7 @@ class OutputClosed(Exception):
 class Output:
     def __init__(self, stdout: TextIO, stderr: TextIO, json: bool) -> None:
         self.json = json
-        self.stderr = stderr
+        self._stderr = stderr
         self._stdout = stdout
         self._answered = False
         self._listing = False
@@ -57,9 +56,7 @@ class Output:
             self.note(text)
 
     def note(self, text: str) -> None:
-        with suppress(OSError):
-            self.stderr.write(f"{harmless(text)}\n")
-            self.stderr.flush()
+        self._stderr.write(f"{harmless(text)}\n")
 
     def write(self, text: str) -> None:
         try:

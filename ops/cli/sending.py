@@ -10,6 +10,7 @@ from ctrlflow.ops.cli.options import INPUT, NEW_ID, RUN_ID, read_json, settings_
 from ctrlflow.ops.cli.output import Output
 from ctrlflow.ops.cli.run import carry_on
 from ctrlflow.ops.cli.run_text import show_run
+from ctrlflow.ops.cli.shell import command_line
 
 
 @command(
@@ -26,6 +27,10 @@ async def start(given: Namespace, out: Output) -> int:
         if calls.is_hosting:
             await calls.rest()
             run = await calls.status(run.id)
+            if not run.ended:
+                out.progress(
+                    f"No worker is up. This carries the run on: {command_line(given, 'result', run.id)}"
+                )
         await show_run(run, calls, given, out)
     return FINE
 

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 
 import structlog
 
-from ctrlflow.ops.cli.command import Argument, command
+from ctrlflow.ops.cli.command import REFUSED, Argument, command
 from ctrlflow.ops.cli.options import TIMING, settings_of
 from ctrlflow.ops.cli.output import Output, as_json
 from ctrlflow.ops.station import Station
@@ -32,3 +32,4 @@ async def worker(given: Namespace, out: Output) -> int:
         except asyncio.CancelledError:
             log.info("Draining", pid=os.getpid(), grace_s=settings.timing.grace_s)
             raise
+    return REFUSED

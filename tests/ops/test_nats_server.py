@@ -103,6 +103,7 @@ async def test_it_is_private_by_default(server, tmp_path, usual_port):
     assert {path.name: path.stat().st_mode & 0o777 for path in files} == {
         "server.conf": 0o600,
         "access.json": 0o600,
+        "operator.url": 0o600,
     }
 
 
