@@ -18,6 +18,9 @@ class CodeRunner(Protocol):
         `code-not-found`, or whatever importing the code raises.
         """
 
+    def adopt(self, effect: Callable[[Any, Any, Any], object]) -> Function:
+        """One of the host's own functions, plain or async, made to behave as a loaded one does."""
+
     def describe(self, error: BaseException) -> str:
         """The traceback of an exception from `load` or a function, in terms of the user's own files."""
 

@@ -99,10 +99,8 @@ class RunActor:
     def settle(self, now: int) -> None:
         if not self._interpreter:
             while self.turn.fuel > 0 and self.unsettled:
-                waited = f"within {self._limits.max_early_signal_ms / 1000:g} s of the signal"
-                self._reject_oldest(
-                    "run-not-found", f"No run {self.id!r} was started {waited}. Check the id."
-                )
+                newest = next(reversed(self._signals.kept.values()))
+                self._expire_oldest(newest.at + self._limits.max_early_signal_ms > self.header.reached)
             return
         self._interpreter.settle(now)
         if self.header.ending and self.header.ended_at is None:
@@ -155,6 +153,9 @@ class RunActor:
         self._begin(program, Value(bytes(call.input)), message, now)
 
     def _begin(self, program: Program, input: Value, message: Message, now: int) -> None:
+        # After an outage, a start that came too late for them is heard of before the tick.
+        while (expiry := self._early_expiry()) is not None and expiry < message.at:
+            self._expire_oldest(run_goes_on=True)
         header = self.header
         header.flow, header.revision = program.plan.flow, program.revision
         header.family, header.origin = message.family, message.origin
@@ -249,6 +250,13 @@ class RunActor:
         oldest = next(iter(self._signals.kept.values()), None)
         return oldest.at + self._limits.max_early_signal_ms if oldest else None
 
-    def _reject_oldest(self, code: str, message: str) -> None:
+    def _expire_oldest(self, run_goes_on: bool) -> None:
+        waited = f"within {self._limits.max_early_signal_ms / 1000:g} s of the signal"
+        message = f"No run {self.id!r} was started {waited}. Check the id."
+        # A run that goes on remembers the id, and so would ignore the dead letter if it were sent again.
+        self._reject_oldest("run-not-found", message, without_id=run_goes_on)
+
+    def _reject_oldest(self, code: str, message: str, without_id: bool = False) -> None:
         self.turn.fuel -= 1
-        self._signals.reject(next(iter(self._signals.kept.values())), CtrlflowError(code, message))
+        oldest = next(iter(self._signals.kept.values()))
+        self._signals.reject(oldest, CtrlflowError(code, message), without_id)

@@ -17,14 +17,18 @@ _LONGEST_TRACEBACK = 16_000
 
 
 class Caller(Protocol):
+    # As the caller of suspects, it is given the steps that this many workers have died with.
+    suspect_after: int = 2
+
     async def call(self, command: Invoke, flow: Flow, code: Code) -> Outcome:
         """Raises only when it is cancelled."""
 
 
-class CodeCaller:
+class CodeCaller(Caller):
     def __init__(self, runner: CodeRunner, provisions: Provisions, limits: Limits) -> None:
         self._runner = runner
-        self._provisions = provisions
+        effects = {name: runner.adopt(effect) for name, effect in provisions.effects.items()}
+        self._provisions = Provisions(effects, provisions.services)
         self._limits = limits
 
     async def call(self, command: Invoke, flow: Flow, code: Code) -> Outcome:
@@ -40,7 +44,7 @@ class CodeCaller:
         except BaseException as error:  # sys.exit() in a step must not end the worker
             task = asyncio.current_task()
             if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
-                runtime._cancelled = True
+                runtime._cancel()
                 raise
             return self._code_error(error, path)
         try:
@@ -70,6 +74,11 @@ class CodeCaller:
             message = type(error).__name__
         traceback = shortened(self._runner.describe(error), _LONGEST_TRACEBACK)
         return FaultRecord("code-error", shortened(message, LONGEST_MESSAGE), True, path, traceback=traceback)
+
+
+def cancelled_by_code(path: str) -> FaultRecord:
+    message = "CancelledError: code cancelled the asyncio task that ran this step. Raise a Fault instead."
+    return FaultRecord("code-error", message, True, path)
 
 
 def _misfit(result: object, command: Invoke, code: Code) -> FaultRecord | None:

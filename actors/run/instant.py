@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
+from functools import partial
 from typing import Any
 
 from ctrlflow.actors.host.actor import Turn
+from ctrlflow.actors.run.code import cancelled_by_code
 from ctrlflow.actors.run.commands import Answer, Invoke, Outcome
 from ctrlflow.actors.run.interpreter import Interpreter
 from ctrlflow.actors.run.program import WHOLE_CALL, Program
@@ -16,12 +18,43 @@ from ctrlflow.ports.clock import Clock
 
 Perform = Callable[[Invoke], Coroutine[Any, Any, Outcome]]
 
+TASK_NAME = "ctrlflow-instant-call"
+
 # Steps that never wait would otherwise keep the event loop from every other run.
 _STEPS_BETWEEN_YIELDS = 50
 
 
 async def call_instant(
     call: Invoke, program: Program, perform: Perform, clock: Clock, limits: Limits
+) -> Outcome:
+    """In a task of its own, so that deep calls take no stack and no step can swallow the cancellation."""
+    outcome: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
+    driver = asyncio.create_task(_drive(call, program, perform, clock, limits, outcome), name=TASK_NAME)
+    driver.add_done_callback(partial(_hand_over, outcome, call.callee.path))
+    try:
+        return await outcome
+    finally:
+        driver.cancel()
+
+
+def _hand_over(outcome: asyncio.Future[Outcome], path: str, driver: asyncio.Task[Outcome]) -> None:
+    if outcome.done():
+        return
+    if driver.cancelled():
+        outcome.set_result(cancelled_by_code(path))
+    elif error := driver.exception():
+        outcome.set_exception(error)
+    else:
+        outcome.set_result(driver.result())
+
+
+async def _drive(
+    call: Invoke,
+    program: Program,
+    perform: Perform,
+    clock: Clock,
+    limits: Limits,
+    awaited: asyncio.Future[Outcome],
 ) -> Outcome:
     header = Header(call_depth=call.call_depth + (call.callee.path != WHOLE_CALL))
     turn = Turn()
@@ -42,7 +75,7 @@ async def call_instant(
     interpreter.start(call.input, now, call.callee.path)
     steps = 0
     try:
-        while True:
+        while not awaited.cancelled():
             header.reached = now
             interpreter.settle(now)
             for number in turn.stops:
@@ -76,6 +109,7 @@ async def call_instant(
                 if task := tasks.pop(number, None):
                     interpreter.answer_call(number, task.result(), now)
             finished.clear()
+        raise asyncio.CancelledError
     finally:
         for task in tasks.values():
             task.cancel()

@@ -1,12 +1,13 @@
 """Runs as the host sees them: how one is made, restored, and has its commands carried out."""
 
+import asyncio
 from collections.abc import Sequence
 
 import structlog
 
 from ctrlflow.actors.run.actor import RunActor, flow_not_found
 from ctrlflow.actors.run.catalog import Catalog, Flow
-from ctrlflow.actors.run.code import Caller
+from ctrlflow.actors.run.code import Caller, cancelled_by_code
 from ctrlflow.actors.run.commands import Identity, Invoke, Outcome
 from ctrlflow.actors.run.instant import call_instant
 from ctrlflow.actors.run.logic import Callee
@@ -22,8 +23,6 @@ from ctrlflow.ports.clock import Clock
 from ctrlflow.ports.store import StoreUnavailable
 
 log = structlog.get_logger()
-
-_SUSPECT_AFTER = 2  # workers that died with the step under way
 
 
 class RunKind:
@@ -65,8 +64,12 @@ class RunKind:
         target, path = command.callee.target, command.callee.path
         flow = await self._catalog.revision(command.revision)
         if isinstance(target, Code):
-            caller = self._code if command.interruptions < _SUSPECT_AFTER else self._suspects
-            outcome = await caller.call(command, flow, target)
+            caller = self._code if command.interruptions < self._suspects.suspect_after else self._suspects
+            try:
+                outcome = await caller.call(command, flow, target)
+            except asyncio.CancelledError:
+                # Whoever meant to cancel it drops this. Had anyone else done so, the run would wait for ever.
+                return cancelled_by_code(path)
             if isinstance(outcome, FaultRecord):
                 log.warning(
                     "Step failed", run=command.run.id, path=path, code=outcome.code, cause=outcome.message

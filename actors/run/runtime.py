@@ -2,9 +2,9 @@
 
 import asyncio
 import hashlib
-import inspect
 import re
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Coroutine, Iterator, Mapping, MutableMapping
+from concurrent.futures import Future
 from datetime import datetime
 from typing import Any
 
@@ -16,7 +16,7 @@ from ctrlflow.definitions.facts import moment
 from ctrlflow.definitions.faults import Fault
 from ctrlflow.definitions.limits import Limits
 from ctrlflow.definitions.plan import StateField
-from ctrlflow.definitions.values import Value, decode, to_value
+from ctrlflow.definitions.values import Value, decode, encode, to_value
 
 Effect = Callable[["Runtime", Any, Any], Any]
 
@@ -86,7 +86,7 @@ class State(MutableMapping[str, Any]):
         writes: dict[str, Value | None] = dict.fromkeys(sorted(self._assigned - self._names.keys()))
         for name, data in self._handed_out.items():
             value = to_value(data, f"The state's {name!r}", self._limits, "invalid-state")
-            if name in self._assigned or decode(self._committed[name].json) != data:
+            if name in self._assigned or encode(decode(self._committed[name].json)) != value.json:
                 writes[name] = value
         return writes
 
@@ -98,7 +98,7 @@ def _invalid(message: str) -> Fault:
 class Runtime:
     """A function's way to its run, and to what the host provides."""
 
-    __slots__ = ("_cancelled", "_command", "_fields", "_limits", "_loop", "_provisions", "_state")
+    __slots__ = ("_awaited", "_cancelled", "_command", "_fields", "_limits", "_loop", "_provisions", "_state")
 
     def __init__(
         self, command: Invoke, fields: Mapping[str, StateField], provisions: Provisions, limits: Limits
@@ -110,6 +110,7 @@ class Runtime:
         self._loop = asyncio.get_running_loop()
         self._state: State | None = None
         self._cancelled = False
+        self._awaited: tuple[Future[Any], ...] = ()  # the effects that its threads wait for
 
     @property
     def run_id(self) -> str:
@@ -162,7 +163,7 @@ class Runtime:
         try:
             asyncio.get_running_loop()
         except RuntimeError:
-            return asyncio.run_coroutine_threadsafe(call, self._loop).result()
+            return self._block_on(call)
         return call
 
     async def _call_effect(self, name: str, input: Any, config: Any) -> Any:
@@ -172,7 +173,22 @@ class Runtime:
                 f"This worker has no effect {name!r}. Register it with Engine(effects={{{name!r}: ...}})."
             )
             raise Fault("runtime-capability-unavailable", message, retryable=False)
-        if inspect.iscoroutinefunction(effect):
-            return await effect(self, input, config)
-        result = await asyncio.to_thread(effect, self, input, config)
-        return await result if inspect.isawaitable(result) else result
+        return await effect(self, input, config)
+
+    def _block_on(self, call: Coroutine[Any, Any, Any]) -> Any:
+        """On a plain function's thread. As in an `async def`, a call made after the cancellation runs."""
+        clearing_up = self._cancelled
+        result = asyncio.run_coroutine_threadsafe(call, self._loop)
+        self._loop.call_soon_threadsafe(self._watch, result, clearing_up)
+        return result.result()
+
+    def _watch(self, result: Future[Any], clearing_up: bool) -> None:
+        if not self._cancelled:
+            self._awaited = (*(other for other in self._awaited if not other.done()), result)
+        elif not clearing_up:
+            result.cancel()
+
+    def _cancel(self) -> None:
+        self._cancelled = True
+        for result in self._awaited:
+            result.cancel()

@@ -42,9 +42,10 @@ class Signals:
             del self._by_address[address]
         self._propose(address)
 
-    def reject(self, signal: KeptSignal, reason: CtrlflowError) -> None:
+    def reject(self, signal: KeptSignal, reason: CtrlflowError, without_id: bool = False) -> None:
         self.discard(signal)
-        self._turn.rejections.append((read_signal(signal.signal.json), reason))
+        body = read_signal(signal.signal.json)
+        self._turn.rejections.append((msgspec.structs.replace(body, id=None) if without_id else body, reason))
 
     def open(self, wait: Listening, strand: Strand) -> None:
         self._waits.setdefault((wait.signal_kind, wait.signal_key), OrderedDict())[wait.token] = strand

@@ -8,6 +8,7 @@ import sys
 import structlog
 
 from ctrlflow.actors.run.catalog import Flow
+from ctrlflow.actors.run.code import Caller
 from ctrlflow.actors.run.commands import Invoke, Outcome
 from ctrlflow.actors.run.trials import crash_loop
 from ctrlflow.definitions.plan import Code
@@ -76,10 +77,10 @@ class Cell:
                     send(writer, (self._settings.data / "code", self._settings.limits, sys.path))
                     await self._listen(reader, writer)
                 except TimeoutError:
-                    return f"stalled a process of its own for {self._settings.timing.lease_s:g} s"
+                    return f"then stalled a process of its own for {self._settings.timing.lease_s:g} s"
                 except (EOFError, ConnectionError):
                     await child.end()
-                    return f"ended a process of its own with the status {child.process.returncode}"
+                    return f"then ended a process of its own with the status {child.process.returncode}"
                 finally:
                     self.open = not self._ready.done()
                     writer.close()
@@ -110,8 +111,8 @@ class Cell:
             answer.cancel()
 
 
-class Isolation:
-    """Suspects run alone. When there are too many for that they share a subprocess, unless and until it dies."""
+class Isolation(Caller):
+    """Suspects run alone. When there are too many for that, they share a subprocess until it dies."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings

@@ -30,6 +30,8 @@ class PythonRunner:
         self._steps = Threads("ctrlflow-step", limits.max_threads)
         # Apart, so that steps which fill every thread do not keep an `async def` from loading.
         self._imports = Threads("ctrlflow-import", limits.max_threads)
+        # Apart, since a plain step keeps its thread while it waits for an effect.
+        self._effects = Threads("ctrlflow-effect", limits.max_threads)
         self._packages = _Once[RevisionPackage]()
         self._modules = _Once[ModuleType]()
         self._functions = _Once[Function]()
@@ -41,12 +43,16 @@ class PythonRunner:
             function = await self._functions.get(key, self._load_function, revision_id, revision, code)
         return function
 
+    def adopt(self, effect: Callable[[Any, Any, Any], object]) -> Function:
+        return _awaitable(effect, self._effects)
+
     def describe(self, error: BaseException) -> str:
         return describe_error(error, self._cache)
 
     def close(self) -> None:
         self._steps.close()
         self._imports.close()
+        self._effects.close()
         for package in self._packages.ready.values():
             package.unload()
         for loaded in (self._functions, self._modules, self._packages):
@@ -80,14 +86,19 @@ class PythonRunner:
                 f"{code.file}#{code.export} is of type {type(function).__name__}, which cannot be called. "
                 "Refer to a function of (runtime, input, config)."
             )
-        if inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__):
-            return function
-        return functools.partial(self._call_on_thread, function)
+        return _awaitable(function, self._steps)
 
-    async def _call_on_thread(self, function: Callable[..., object], *arguments: object) -> object:
-        result = await self._steps.call(function, *arguments)
-        # A plain decorator around an `async def` hands back its coroutine.
-        return await result if inspect.isawaitable(result) else result
+
+def _awaitable(function: Callable[..., Any], threads: Threads) -> Function:
+    if inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__):
+        return function
+    return functools.partial(_call_on_thread, threads, function)
+
+
+async def _call_on_thread(threads: Threads, function: Callable[..., object], *arguments: object) -> object:
+    result = await threads.call(function, *arguments)
+    # A plain decorator around an `async def` hands back its coroutine.
+    return await result if inspect.isawaitable(result) else result
 
 
 class _Once(Generic[T]):

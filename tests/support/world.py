@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ctrlflow import Engine, Fault
+from ctrlflow.actors.run import instant
 from ctrlflow.definitions.limits import Limits
 from ctrlflow.definitions.subjects import Subjects
 from ctrlflow.ports.brokers.memory import Hub, MemoryBroker
@@ -46,9 +47,9 @@ class VirtualClock:
             if until is not None and until <= self._now:
                 woken.cancel()
 
-    def is_asleep(self, task):
-        woken, until = self._sleepers.get(task, (None, None))
-        return until is not None and until > self._now and not woken.done()
+    def sleepers(self):
+        """The tasks that wait for a time that has not come."""
+        return [task for task, (woken, until) in self._sleepers.items() if until and not woken.done()]
 
 
 class Call(NamedTuple):
@@ -124,11 +125,29 @@ class World:
 
     async def crash(self):
         """Nothing more is committed, and the next worker finds this one dead."""
-        running = self.engine._running
+        running = self.engine._station.running
         running.cancel()
         await asyncio.wait([running])
         with suppress(asyncio.CancelledError):
             await self.stop()
+
+    async def crash_when(self, condition, request=None):
+        """Crash right after the first commit that makes the condition true, with `request` under way."""
+        store, reached = self.engine._station.around.store, asyncio.Event()
+        commit = store.commit
+
+        async def last_commit(*arguments):
+            position = await commit(*arguments)
+            if condition():
+                reached.set()
+                await asyncio.Future()
+            return position
+
+        store.commit = last_commit
+        sending = asyncio.ensure_future(request or reached.wait())
+        await asyncio.wait_for(reached.wait(), _PATIENCE_S)
+        sending.cancel()
+        await self.crash()
 
     async def restart(self):
         await self.crash()
@@ -211,10 +230,6 @@ class World:
                 if not (handle.latest and handle.ended):
                     handle.latest = await self.engine.status(handle.id)
 
-    def forget(self, run):
-        """Stop reading its status whenever the world settles."""
-        del self._handles[run.id]
-
     async def dead_letters(self):
         """Their codes, oldest first."""
         return [letter["code"] async for letter in self.engine.dead_letters()][::-1]
@@ -241,32 +256,33 @@ class World:
         self.calls.append(Call(function, runtime.run_id, runtime.path, input, self.clock.now() - DAWN))
 
     def _forwarder(self, name, function):
+        call = f"runtime.services.functions[{len(self.functions)}](runtime, input, config)"
         self.functions.append(function)
         define, wait = ("async def", "await ") if inspect.iscoroutinefunction(function) else ("def", "")
         return (
             f"\n{define} {name}(runtime, input, config):\n"
             f"    runtime.services.note({name!r}, runtime, input)\n"
-            f"    return {wait}runtime.services.functions[{len(self.functions) - 1}](runtime, input, config)\n"
+            f"    return {wait}{call}\n"
         )
 
     async def _is_settled(self):
         if any(stream.unacked for stream in self.hub.streams.values()):
             return False
-        term, around = await self.engine._worker.term(), self.engine._around
+        term, around = await self.engine._station.worker.term(), self.engine._station.around
         store, now = around.store, self.clock.now()
         if await store.is_quiet(now):
             return True
         async with term.host.between_turns:
             active = term.host.residents.active
+            held = {task for task, (_, released) in self._held.items() if not released.done()}
+            delayed = sum(task.get_name() == instant.TASK_NAME for task in self.clock.sleepers())
             return not (
-                any(r.actor.unsettled or not all(map(self._is_parked, r.tasks.values())) for r in active)
+                sum(task not in held for run in active for task in run.tasks.values()) > delayed
+                or any(run.actor.unsettled for run in active)
                 or await store.backlog()
                 or await store.due(term.lease, now, 1)
                 or (len(active) < around.limits.max_active_runs and await store.stranded(term.lease, "", 1))
             )
-
-    def _is_parked(self, task):
-        return (task in self._held and not self._held[task][1].done()) or self.clock.is_asleep(task)
 
 
 class Stock:
