@@ -30,6 +30,7 @@ class IngressReader:
         self._around = around
         self._cursor = IngressCursor(0, 0)
         self._room = 0
+        self.asking_since: float | None = None  # a broker that can be reached answers within a second or so
 
     async def run(self) -> None:
         self._cursor = await patiently("read the store", self._around.store.ingress_cursor)
@@ -37,12 +38,15 @@ class IngressReader:
         try:
             while True:
                 await self._wait_for_room()
+                self.asking_since = asyncio.get_running_loop().time()
                 deliveries = await patiently(
                     "read the ingress", partial(stream.fetch, min(_PER_FETCH, self._room))
                 )
+                self.asking_since = None
                 await self._commit(deliveries)
                 await stream.ack(deliveries)
         finally:
+            self.asking_since, self._room = None, 0
             await stream.close()
 
     async def _wait_for_room(self) -> None:

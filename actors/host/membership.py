@@ -16,6 +16,8 @@ from ctrlflow.ports.store import INGRESS, Deposed, Member
 
 log = structlog.get_logger()
 
+_LEAST_SILENCE_S = 2.0  # longer than a fetch from an idle ingress takes
+
 
 class Timing(msgspec.Struct, frozen=True):
     lease_s: float = 20.0  # how long a frozen or unreachable worker keeps its partitions
@@ -37,6 +39,8 @@ class Membership:
         self._handing_over_until = 0.0
         self._stubborn: set[int] = set()  # partitions whose steps outlasted the last handover
         self._rest_until = 0.0
+        self._shy_until = 0.0  # it has given up the ingress, and lets the others have the first try
+        self._ingress_taken_at = 0.0
         term.host.on_turn = self._on_turn
 
     async def run(self, stopping: asyncio.Event) -> None:
@@ -72,11 +76,12 @@ class Membership:
             self.stirred.set()
             return
         share = share_of(me, members)
-        if share.claim:
-            await term.take(share.claim)
+        if claim := self._unless_shy(share.claim):
+            await term.take(claim)
             self.stirred.set()
             await self._tell_the_others()
         await self._hand_over(share.surplus)
+        await self._pass_on_the_ingress(me, members)
         if (
             me.role == "guest"
             and (interests := await patiently("read the store", store.interests)) != self._interests
@@ -127,6 +132,25 @@ class Membership:
             self._handing_over_until = now + self._timing.grace_s
         if free := await self._ready_to_go():
             await self._give_up(free)
+
+    async def _pass_on_the_ingress(self, me: Member, members: Sequence[Member]) -> None:
+        """If it is only this worker that cannot reach the broker, nobody's messages should wait for it."""
+        since, now, lease_s = self._term.ingress.asking_since, self._time(), self._timing.lease_s
+        if since is None or now < since + max(lease_s / 2, _LEAST_SILENCE_S):
+            return
+        if any(other != me and other.role == "worker" and not other.leaving for other in members):
+            log.warning("Leaving the ingress to another worker, as the broker does not answer this one")
+            await self._give_up({INGRESS})
+            self._ingress_taken_at = self._time()
+            self._shy_until = self._time() + len(members) * max(lease_s, _LEAST_SILENCE_S)
+
+    def _unless_shy(self, claim: list[int]) -> list[int]:
+        now = self._time()
+        if INGRESS not in claim:
+            self._ingress_taken_at = now
+        elif now < min(self._shy_until, self._ingress_taken_at + 3 * self._timing.sweep_s):
+            claim.remove(INGRESS)
+        return claim
 
     async def _ready_to_go(self) -> set[int]:
         async with self._term.host.between_turns:  # so that no command is decided and not yet started

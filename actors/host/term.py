@@ -8,12 +8,12 @@ from ctrlflow.actors.host.actor import Kind
 from ctrlflow.actors.host.alarms import Alarms
 from ctrlflow.actors.host.host import Host
 from ctrlflow.actors.host.ingress import IngressReader
+from ctrlflow.actors.host.mailboxes import Mailboxes
 from ctrlflow.actors.host.markers import Markers
 from ctrlflow.actors.host.outage import patiently
 from ctrlflow.actors.host.publisher import Publisher
 from ctrlflow.actors.host.receipts import Receipts
 from ctrlflow.actors.host.surroundings import Surroundings
-from ctrlflow.ports.broker import Unsubscribe
 from ctrlflow.ports.clock import wait_for_event
 from ctrlflow.ports.store import INGRESS, Lease
 
@@ -31,7 +31,8 @@ class Term:
         self.alarms = Alarms(lease, self.host, self.catch_up, around)
         self.host.on_deadline = self.alarms.note
         self.held: set[int] = set()
-        self._mailboxes: dict[int, Unsubscribe] = {}
+        self._mailboxes = Mailboxes(self.held, self.host.check_mail, around)
+        self.ingress = IngressReader(lease.epoch, self.host, around)
         self._reader: asyncio.Task[None] | None = None
         self._tasks = asyncio.TaskGroup()
         self._loops: list[asyncio.Task[None]] = []
@@ -41,9 +42,9 @@ class Term:
         stack.push_async_callback(
             await self._around.broker.subscribe(self.receipts.subject, self.receipts.hear)
         )
-        stack.push_async_callback(self._unsubscribe, self._mailboxes)
+        stack.push_async_callback(self._mailboxes.close)
         await stack.enter_async_context(self._tasks)
-        parts = (self.host, self.publisher, self._markers, self.alarms)
+        parts = (self.host, self.publisher, self._markers, self.alarms, self._mailboxes)
         self._loops = [self._tasks.create_task(part.run()) for part in parts]
         stack.callback(self._cancel)
 
@@ -58,7 +59,7 @@ class Term:
 
     async def take(self, partitions: Collection[int]) -> None:
         """Claim those that are free."""
-        store, around = self._around.store, self._around
+        store = self._around.store
 
         async def claim() -> dict[int, int]:
             await store.claim(self.lease, partitions)
@@ -68,15 +69,10 @@ class Term:
         async with self.host.between_turns:
             cursors = await patiently("claim partitions", claim)
             self.publisher.adopt(cursors)
-        for partition in sorted(cursors.keys() - self.held):
-            self.held.add(partition)
-            if partition == INGRESS:
-                self._reader = self._tasks.create_task(
-                    IngressReader(self.lease.epoch, self.host, around).run()
-                )
-            else:
-                subject = around.subjects.mailboxes(partition)
-                self._mailboxes[partition] = await around.broker.subscribe(subject, self.host.check_mail)
+        if INGRESS in cursors and INGRESS not in self.held:
+            self._reader = self._tasks.create_task(self.ingress.run())
+        self.held.update(cursors)
+        self._mailboxes.changed.set()
         self.look_for_work()
 
     async def give_up(self, partitions: Collection[int]) -> None:
@@ -94,12 +90,7 @@ class Term:
             self.publisher.forget(partitions)
         self.held -= set(partitions)
         self.host.leaving -= set(partitions)
-        await self._unsubscribe(partitions)
-
-    async def _unsubscribe(self, partitions: Collection[int]) -> None:
-        for partition in list(partitions):
-            if unsubscribe := self._mailboxes.pop(partition, None):
-                await unsubscribe()
+        self._mailboxes.changed.set()
 
     def _cancel(self) -> None:
         for task in (*self._loops, self._reader):

@@ -29,19 +29,27 @@ class Worker:
         self._grace_s = timing.grace_s
         self._joined = asyncio.Event()
         self._current: tuple[Term, Membership] | None = None
+        self._patience: asyncio.Timeout | None = None
+        self._gone = False
 
     async def term(self) -> Term:
         """The term under way, once it has taken what partitions were free."""
         while not self._current:
+            if self._gone:
+                raise TermEnded
             await self._joined.wait()
         term, membership = self._current
         await membership.reviewed.wait()
         return term
 
     def stop(self, grace_s: float | None = None) -> None:
-        """Make `run` drain and return."""
+        """Make `run` drain and return: even with the store away, within the grace time and a lease."""
         if grace_s is not None:
             self._grace_s = grace_s
+        if self._patience and not self._stopping.is_set():
+            self._patience.reschedule(
+                asyncio.get_running_loop().time() + self._grace_s + self._timing.lease_s
+            )
         self._stopping.set()
         self.review_now()
 
@@ -51,6 +59,19 @@ class Worker:
 
     async def run(self) -> None:
         """Cancelling this is as good as a crash: nothing more is committed."""
+        patience = asyncio.timeout(None)
+        try:
+            async with patience as self._patience:
+                await self._serve()
+        except TimeoutError:
+            if not patience.expired():
+                raise
+            log.warning("Stopped without handing over, as the store is away. Unfinished steps run again")
+        finally:
+            self._patience, self._gone = None, True
+            self._joined.set()
+
+    async def _serve(self) -> None:
         while not self._stopping.is_set():
             try:
                 await self._serve_one_term()
