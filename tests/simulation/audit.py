@@ -1,0 +1,153 @@
+"""The checks that hold once all has come to rest. Each yields the rules that were broken, and how."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+from ctrlflow.definitions.facts import timestamp
+from tests.support.reference import essence
+
+_MARK = re.compile(rb"<\d+>")
+
+
+class Sent(NamedTuple):
+    verb: str
+    body: dict
+    mark: str
+    at: int
+    wiped: bool
+
+
+def audit(cluster, senders):
+    ledger, disk = cluster.ledger, cluster.disk
+    sent, letters = defaultdict(list), defaultdict(list)
+    for taking in ledger.takings:
+        if taking.subject != cluster.subjects.marker:
+            verb, run = cluster.subjects.read_outside(taking.subject)
+            mark = _MARK.search(taking.data)[0].decode()
+            sent[run].append(Sent(verb, json.loads(taking.data), mark, taking.at, taking.wiped))
+    for subject, body in disk.rows("SELECT subject, body FROM dead_letters"):
+        letters[cluster.subjects.read_outside(subject)[1]].append(body)
+    checks = [_nothing_left(ledger, disk), _all_published(ledger)]
+    for run in {**sent, **letters}:
+        buried = Counter(mark.decode() for body in letters[run] for mark in _MARK.findall(body))
+        checks.append(_starts_and_cancels(ledger, run, sent[run], buried))
+        signals = [message for message in sent[run] if message.verb == "signal"]
+        if run in senders.collectors:
+            checks.append(_collected(ledger, run, signals, buried))
+        elif run in senders.deadlines:
+            checks.append(_deadline(ledger, run, signals, buried))
+        else:
+            checks.append(_jobs(ledger, run, signals, letters[run]))
+    checks += [_outcome(ledger, run, case.expected, sent[run]) for run, case in senders.cases.items()]
+    for check in checks:
+        for rule, detail in check:
+            ledger.fault(rule, detail)
+
+
+def outcome(ledger, run):
+    ending = ledger.endings[run]
+    if ending.what == "failed":
+        return ending.what, essence(ending.data["fault"])
+    return ending.what, ending.data.get("output")
+
+
+def _outcome(ledger, run, expected, sent):
+    ending, result = outcome(ledger, run)
+    committed = {path for of, path in ledger.results if of == run}
+    if stray := committed - expected.calls.keys():
+        yield "wrong-outcome", f"{run} called {sorted(stray)}, which it must not reach"
+    if ending == "cancelled" and any(message.verb == "cancel" for message in sent):
+        return
+    if (ending, result) != (expected.ending, expected.result):
+        yield (
+            "wrong-outcome",
+            f"{run} is {ending} with {result}, not {expected.ending} with {expected.result}",
+        )
+    elif skipped := {path for path, sure in expected.calls.items() if sure} - committed:
+        yield "wrong-outcome", f"{run} has no result for {sorted(skipped)}"
+
+
+def _nothing_left(ledger, disk):
+    for run, history in ledger.histories.items():
+        opened, closed = (
+            Counter(event.data["path"] for event in history if event.what == what)
+            for what in ("wait.opened", "wait.closed")
+        )
+        if opened != closed:
+            yield "outlives-run", f"{run} opened the waits {opened} and closed {closed}"
+    if rows := disk.rows(
+        "SELECT id FROM actors WHERE coalesce(runner, wake_at) IS NOT NULL OR ended_at IS NULL"
+    ):
+        yield "outlives-run", f"{rows} have not ended, or still have work or a timer"
+    if rows := disk.rows("SELECT message FROM messages"):
+        yield "outlives-run", f"the messages {rows} still wait"
+    # Only a failed run keeps its strands.
+    if rows := disk.rows(
+        "SELECT id, key FROM parts LEFT JOIN actors USING (uid) "
+        "WHERE id IS NULL OR key LIKE 'signal/%' OR (key LIKE 'strand/%' AND status != 'failed')"
+    ):
+        yield "outlives-run", f"the parts {rows} are still stored"
+
+
+def _all_published(ledger):
+    if missing := ledger.stored.keys() - set(ledger.stream):
+        yield "event-lost", sorted(missing)
+
+
+def _starts_and_cancels(ledger, run, sent, buried):
+    if twice := [mark for mark, times in buried.items() if times > 1]:
+        yield "message-twice", f"{twice} to {run} are dead letters more than once"
+    history = ledger.histories.get(run, [])
+    if sum(event.what == "started" for event in history) > 1:
+        yield "message-twice", f"{run} started more than once"
+    cancelled = bool(history) and history[-1].what == "cancelled"
+    for message in sent:
+        applied = {"start": bool(history), "cancel": cancelled}.get(message.verb)
+        if applied is False and not (message.wiped or buried[message.mark]):
+            yield "message-lost", f"{message} to {run}"
+        if applied and message.verb == "start" and buried[message.mark]:
+            yield "message-refused", f"{message} to {run} repeats its start, and is a dead letter"
+
+
+def _collected(ledger, run, signals, buried):
+    applied = [e.data["output"]["mark"] for e in ledger.histories[run] if e.what == "step.completed"]
+    ids = {signal.mark: signal.body["id"] for signal in signals}
+    fates = Counter(ids[mark] or mark for mark in applied)
+    if twice := [name for name, times in fates.items() if times > 1]:
+        yield "signal-twice", f"{run} took {twice} more than once"
+    elif applied != [signal.mark for signal in signals if signal.mark in applied]:
+        yield "signal-order", f"{run} took {applied}, and the broker {list(ids)}"
+    if both := [mark for mark in applied if buried[mark]]:
+        yield "message-twice", f"{run} took {both}, and they are dead letters too"
+    fates.update(ids[mark] or mark for mark in buried if mark in ids)
+    if lost := [s for s in signals if not (s.wiped or fates[s.body["id"] or s.mark])]:
+        yield "message-lost", f"{lost} to {run}"
+
+
+def _deadline(ledger, run, signals, buried):
+    deadline = ledger.histories[run][1].data["deadline"] if signals else None
+    for signal in signals:
+        in_time, won = timestamp(signal.at) <= deadline, ledger.endings[run].what == "completed"
+        if won != in_time and (won or not signal.wiped):
+            yield "deadline", f"{signal} at {timestamp(signal.at)}, for {deadline}: {ledger.endings[run]}"
+        if won + buried[signal.mark] not in ((0, 1) if signal.wiped else (1,)):
+            yield "message-twice" if won else "message-lost", f"{signal} to {run}"
+
+
+def _jobs(ledger, run, signals, letters):
+    """Every id among the signals has closed one wait, or is a dead letter."""
+    closed = [
+        e for e in ledger.histories.get(run, []) if e.what == "wait.closed" and e.data["reason"] == "signal"
+    ]
+    buried = {
+        body.get("id") or body["unheard-of"]
+        for body in map(json.loads, letters)
+        if "signalKind" in body or "unheard-of" in body
+    }
+    names = [(signal.body.get("id") or signal.mark, signal.wiped) for signal in signals]
+    least, most = len({name for name, wiped in names if not wiped}), len(dict(names))
+    if not least <= len(closed) + len(buried) <= most:
+        rule = "signal-twice" if len(closed) + len(buried) > most else "message-lost"
+        yield rule, f"{run} was sent {names}; {len(closed)} closed waits, and {sorted(buried)} were rejected"

@@ -1,0 +1,174 @@
+"""Real workers on one simulated store and broker, as processes that can be killed and frozen."""
+
+import asyncio
+import json
+import traceback
+from contextvars import copy_context
+from random import Random
+
+import structlog
+
+from ctrlflow.actors.host.ids import Ids
+from ctrlflow.actors.host.membership import Timing
+from ctrlflow.actors.host.surroundings import Surroundings
+from ctrlflow.actors.host.worker import Worker
+from ctrlflow.actors.run.catalog import Catalog
+from ctrlflow.actors.run.code import CodeCaller
+from ctrlflow.actors.run.kind import RunKind
+from ctrlflow.actors.run.runtime import Provisions
+from ctrlflow.definitions.limits import Limits
+from ctrlflow.definitions.revision import Revision
+from ctrlflow.definitions.subjects import Subjects
+from ctrlflow.ports.store import INGRESS
+from ctrlflow.ports.stores.sql_store import SqlStore
+from tests.simulation.broker import BrokerLink, Server
+from tests.simulation.database import DatabaseLink, Disk
+from tests.simulation.ledger import Ledger
+from tests.simulation.virtual_time import PROCESS, VirtualClock, VirtualLoop
+from tests.simulation.weather import Weather
+from tests.support.random_steps import FUNCTIONS, HANG
+
+
+class Process:
+    def __init__(self, name, cluster):
+        self.name = name
+        self.alive = True
+        self.frozen = None
+        self.context = copy_context()
+        self.context.run(PROCESS.set, self)
+        self.broker = BrokerLink(cluster.server, self, cluster.weather)
+
+
+class WorkerProcess(Process):
+    def __init__(self, name, cluster, role):
+        super().__init__(name, cluster)
+        self._cluster = cluster
+        self.database = DatabaseLink(cluster.disk, self, cluster.weather, cluster.ledger)
+        self.after_write = lambda queries: None  # called between a write and its answer
+        self.draining = False
+        clock, limits, store = cluster.clock, cluster.limits, SqlStore(self.database)
+        ids = Ids(clock, Random(cluster.random.random()))
+        self.around = Surroundings(store, self.broker, clock, ids, cluster.subjects, limits)
+        caller = CodeCaller(self, Provisions(), limits)
+        kind = RunKind(Catalog(store), caller, caller, clock, limits)
+        self.worker = Worker(role, [kind], cluster.timing, self.around)
+        self.task = asyncio.get_running_loop().create_task(self._live(), context=self.context.copy())
+
+    async def _live(self):
+        try:
+            await self.worker.run()
+            self._note("has left")
+        except Exception:
+            if self.alive:
+                self._cluster.ledger.fault("worker-died", f"{self.name}\n{traceback.format_exc()}")
+        finally:
+            self.alive = False
+            await self.broker.inner.close()
+
+    def kill(self):
+        """Its links are cut first, so that nothing it does on the way out reaches anyone."""
+        self._note("is killed")
+        self.alive = False
+        asyncio.get_running_loop().thaw(self)
+        self.task.cancel()
+
+    def freeze(self, seconds):
+        if self.alive and self.frozen is None:
+            self._note(f"freezes for {seconds:.3f} s")
+            self.frozen, loop = [], asyncio.get_running_loop()
+            loop.call_later(seconds, loop.thaw, self, context=self._cluster.outside.context)
+
+    def drain(self):
+        self._note("drains")
+        self.draining = True
+        self.worker.stop()
+
+    @property
+    def partitions(self):
+        """Those of actors that it holds, as the store has it."""
+        disk = self._cluster.disk
+        rows = disk.rows("SELECT id, partition FROM leases JOIN workers USING (epoch) ORDER BY partition")
+        return [partition for id, partition in rows if disk.locks.get(id) is self and partition != INGRESS]
+
+    async def load(self, revision_id, revision, code):
+        """As the CodeRunner."""
+        cluster = self._cluster
+
+        async def call(runtime, input, config):
+            if self.alive:
+                cluster.ledger.began(self, runtime.run_id, runtime.path)
+            if code.export == HANG:
+                await asyncio.Event().wait()
+            await asyncio.sleep(config.get("seconds") or cluster.step_s())
+            return cluster.functions[code.export](runtime, input, config)
+
+        return call
+
+    def describe(self, error):
+        return repr(error)
+
+    def _note(self, what):
+        self._cluster.ledger.note(f"{self.name} {what}")
+
+
+class Cluster:
+    def __init__(self, random, timing, limits):
+        self.random, self.timing, self.limits = random, timing, limits
+        self.clock, self.subjects, self.weather = VirtualClock(), Subjects(), Weather(random)
+        self.disk = Disk(self.clock)
+        self.store = SqlStore(self.disk)
+        self.ledger = Ledger(self.disk, self.clock, timing)
+        self.server = Server(self.clock, self.subjects, limits, self.ledger)
+        self.outside = Process("outside", self)
+        self.functions = dict(FUNCTIONS)
+        self.step_s = lambda: 0.01
+        self._started = []
+
+    @property
+    def workers(self):
+        return [process for process in self._started if process.alive]
+
+    def start_worker(self, role="worker"):
+        self._started.append(WorkerProcess(f"worker{len(self._started) + 1}", self, role))
+        self.ledger.note(f"{self._started[-1].name} starts")
+        return self._started[-1]
+
+    async def deploy(self, *plans):
+        await self.store.deploy({plan.flow: Revision(plan, "manifest.xnl", "", {}) for plan in plans})
+
+    async def send(self, verb, run, **body):
+        await self.outside.broker.submit(self.subjects.outside(verb, run), json.dumps(body).encode())
+
+    async def until(self, condition, within_s=60.0, every_s=0.01):
+        """How long it took for the condition to hold."""
+        time = asyncio.get_running_loop().time
+        began = time()
+        while not condition():
+            assert not self.ledger.faults, self.ledger.faults[0]
+            assert time() < began + within_s, f"Not within {within_s} s of virtual time"
+            await asyncio.sleep(every_s)
+        return time() - began
+
+
+def simulate(story, *, seed=0, timing=None, limits=None):
+    """Run `await story(cluster)` on virtual time. Returns the ledger, with any errors that were logged."""
+    loop = VirtualLoop()
+
+    async def main():
+        cluster = Cluster(Random(seed), timing or Timing(), limits or Limits())
+        try:
+            await story(cluster)
+        finally:
+            for process in cluster.workers:
+                process.kill()
+        return cluster
+
+    with structlog.testing.capture_logs() as logs:
+        cluster = loop.run(main())
+    cluster.disk.connection.close()
+    for line in logs:
+        if line["log_level"] == "error":
+            cluster.ledger.fault("error-logged", line)
+    for problem in loop.unhandled:
+        cluster.ledger.fault("error-unhandled", problem)
+    return cluster.ledger

@@ -1,0 +1,133 @@
+"""What the broker, the database and the steps saw happen, written down without asking any worker."""
+
+import asyncio
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import msgspec
+
+ENDINGS = ("completed", "failed", "cancelled")
+RESULTS = ("step.completed", "step.failed", "predicate.answered", "items.selected")
+
+
+class Breach(NamedTuple):
+    rule: str
+    detail: object
+
+    def __str__(self):
+        return f"{self.rule}: {self.detail}"
+
+
+@dataclass
+class Taking:
+    """One message as the ingress stream took it."""
+
+    subject: str
+    data: bytes
+    at: int
+    wiped: bool = False  # the broker lost it, perhaps after a worker had read it
+
+
+class Event(NamedTuple):
+    what: str
+    seq: int
+    data: dict
+
+
+class Ledger:
+    def __init__(self, disk, clock, timing):
+        self._disk, self._clock, self._timing = disk, clock, timing
+        self._time = asyncio.get_running_loop().time
+        self.trace = []
+        self.faults = []
+        self.takings = []
+        self.steps = []  # process, run and path, as each begins
+        self.stored = {}  # every Fact by its id
+        self.histories = defaultdict(list)  # by run
+        self.results = {}  # by run and path: the kind of Fact that holds it
+        self.endings = {}  # by run
+        self.stream = []  # every event that reached the broker, repeats and all
+        self.on_event = lambda run, event: None
+        self._position = 0
+        self._latest_seq = defaultdict(int)
+        self._renewals = {}  # by process: the epoch of its last commit, and when that was sent
+
+    def note(self, what):
+        self.trace.append(f"{self._time():10.6f} {what}")
+
+    def fault(self, rule, detail):
+        self.faults.append(Breach(rule, detail))
+        self.note(f"BREACH {rule}")
+
+    def taken(self, subject, data):
+        self.note(f"the broker takes {subject} {data.decode()}")
+        self.takings.append(Taking(subject, data, self._clock.now()))
+        return self.takings[-1]
+
+    def written(self, process, queries, sent_at):
+        self.note(f"{process.name} writes {' '.join(query.name for query in queries)}")
+        epoch = next((query.parameters["epoch"] for query in queries if query.name == "renew"), None)
+        if epoch is None:
+            return
+        self._renewals[process] = epoch, sent_at
+        if self._deposed(epoch):
+            self.fault("deposed-commit", f"{process.name} committed under the ended epoch {epoch}")
+        for position, owner, event in self._disk.rows(
+            "SELECT position, epoch, event FROM facts JOIN leases USING (partition) "
+            "WHERE position > ? ORDER BY position",
+            self._position,
+        ):
+            if owner != epoch:
+                self.fault("foreign-commit", f"{process.name} wrote in a partition of {owner}: {event}")
+            self._position = position
+            self._store(event)
+
+    def _store(self, stored):
+        fact = msgspec.json.decode(stored)
+        self.stored[fact["id"]] = stored
+        self.note(f"  {fact['id']} {fact['subject']} {fact['type']} {fact['data'].get('path', '')}")
+        if fact["source"] != "/ctrlflow/run":
+            return
+        run, event = fact["subject"], _event(fact)
+        self.histories[run].append(event)
+        if event.seq != len(self.histories[run]):
+            self.fault("seq-gap", f"Fact {len(self.histories[run])} of {run} is numbered {event.seq}")
+        if run in self.endings:
+            self.fault("outlives-run", f"{run} has ended, and records {event}")
+        if event.what in ENDINGS:
+            self.endings[run] = event
+        if event.what in RESULTS:
+            if (run, event.data["path"]) in self.results:
+                self.fault("result-twice", f"{run} {event}")
+            self.results[run, event.data["path"]] = event.what
+
+    def began(self, process, run, path):
+        self.note(f"{process.name} begins {run} {path}")
+        self.steps.append((process, run, path))
+        if result := self.results.get((run, path)):
+            # Within its lease a worker cannot know that it has been deposed. Past it, it must find out first.
+            epoch, sent_at = self._renewals[process]
+            if not self._deposed(epoch) or self._time() > sent_at + self._timing.lease_s:
+                rule = "step-again" if result.startswith("step") else "decision-again"
+                self.fault(rule, f"{process.name} began {path} of {run}, whose result was committed")
+
+    def published(self, events):
+        for subject, data in events:
+            fact = msgspec.json.decode(data)
+            self.stream.append(fact["id"])
+            if self.stored.get(fact["id"]) != data:
+                self.fault("event-invented", f"{subject} {data} is not a stored Fact")
+            latest = self._latest_seq[fact["subject"]]
+            if fact["seq"] > latest + 1:
+                self.fault("event-order", f"{subject} {fact['seq']} was published after {latest}")
+            if fact["seq"] > latest:
+                self._latest_seq[fact["subject"]] = fact["seq"]
+                self.on_event(fact["subject"], _event(fact))
+
+    def _deposed(self, epoch):
+        return not self._disk.rows("SELECT 1 FROM workers WHERE epoch = ?", epoch)
+
+
+def _event(fact):
+    return Event(fact["type"].split(".", 2)[2], fact["seq"], fact["data"])

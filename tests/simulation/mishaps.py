@@ -1,0 +1,107 @@
+"""The large faults, which strike one at a time and may overlap."""
+
+import asyncio
+
+MOST_WORKERS = 4
+
+
+class Mishaps:
+    def __init__(self, cluster, senders):
+        self._cluster = cluster
+        self._senders = senders
+        self._random = cluster.random
+        self._outages = []  # what is down, once for each outage under way
+
+    async def strike_for(self, seconds):
+        time, random = asyncio.get_running_loop().time, self._random
+        kinds = [
+            self.join,
+            self.drain,
+            self.kill,
+            self.freeze,
+            self.store_outage,
+            self.broker_outage,
+            self.wipe,
+        ]
+        weights = [random.choice((0, 1, 3)) for _ in kinds]
+        weights[0] += 1
+        until, gap_s = time() + seconds, random.choice((0.4, 1.0, 2.0))
+        while (pause := random.random() * gap_s) < until - time():
+            await asyncio.sleep(pause)
+            if workers := self._cluster.workers:
+                random.choices(kinds, weights)[0](random.choice(workers))
+            else:
+                self._cluster.start_worker()
+        await asyncio.sleep(until - time())
+        for process in self._cluster.workers:
+            process.after_write = lambda queries: None
+
+    @property
+    def over(self):
+        return not self._outages and all(process.frozen is None for process in self._cluster.workers)
+
+    def join(self, _):
+        if len(self._cluster.workers) < MOST_WORKERS:
+            self._cluster.start_worker()
+
+    def drain(self, process):
+        process.drain()
+
+    def kill(self, process):
+        self._now_or_at_a_write(process, process.kill)
+
+    def freeze(self, process):
+        seconds = self._duration()
+        self._now_or_at_a_write(process, lambda: process.freeze(seconds))
+
+    def store_outage(self, process):
+        self._cut(
+            *self._random.choice(((self._cluster.disk, "everyone"), (process.database, process.name))),
+            "store",
+        )
+
+    def broker_outage(self, process):
+        self._cut(
+            *self._random.choice(((self._cluster.server, "everyone"), (process.broker, process.name))),
+            "broker",
+        )
+
+    def wipe(self, _):
+        self._cluster.ledger.note("the broker loses its disk")
+        self._cut(self._cluster.server, "everyone", "broker", self._random.uniform(0.01, 0.5))
+        self._cluster.server.wipe()
+        self._senders.resend_wiped()
+
+    def _now_or_at_a_write(self, process, strike):
+        """Between a write and its answer is where a worker knows least."""
+        wanted = self._random.choice(
+            (None, None, "renew", "put_facts", "put_facts", "advance_ingress", "claim")
+        )
+
+        def after_write(queries):
+            if any(query.name == wanted for query in queries):
+                process.after_write = lambda queries: None
+                strike()
+
+        if wanted:
+            process.after_write = after_write
+        else:
+            strike()
+
+    def _duration(self):
+        return (
+            self._cluster.timing.lease_s
+            * self._random.choice((0.1, 0.6, 1.0, 1.5))
+            * self._random.uniform(1, 1.4)
+        )
+
+    def _cut(self, link, who, what, seconds=None):
+        def mend():
+            self._outages.remove(link)
+            link.down = link in self._outages
+
+        seconds = seconds or self._duration()
+        self._cluster.ledger.note(f"{who} loses the {what} for {seconds:.3f} s")
+        link.down = True
+        self._outages.append(link)
+        asyncio.get_running_loop().call_later(seconds, mend)

@@ -1,0 +1,144 @@
+"""One seed's story: work arrives while faults strike, then the faults stop and all must come to rest."""
+
+import asyncio
+import traceback
+from contextlib import ExitStack, contextmanager
+from random import Random
+from unittest.mock import patch
+
+from ctrlflow.actors.host.membership import Timing
+from ctrlflow.definitions.limits import Limits
+from ctrlflow.definitions.messages import PARTITIONS
+from tests.simulation.audit import audit
+from tests.simulation.cluster import simulate
+from tests.simulation.mishaps import Mishaps
+from tests.simulation.senders import COLLECTOR, DEADLINE, Senders
+from tests.simulation.weather import Weather
+from tests.support.random_flows import random_case
+
+# A short lease and few sweeps, so that little of a seed's time goes on idling.
+TIMING = Timing(lease_s=2.5, grace_s=0.8, sweep_s=0.5)
+STORM_S = 6.0
+CALM_S = 120.0
+SIZES = (
+    "actor.FUEL",
+    "alarms._TICKS_PER_COMMIT",
+    "backlog._PAGE",
+    "host._MAIL_PER_TURN",
+    "host._MAIL_BYTES_PER_TURN",
+    "publisher._MOST_QUEUED",
+    "publisher._PAGE",
+    "residents._MOST_LINGERING",
+)
+
+
+def run_seed(seed):
+    """The ledger of that seed. It has passed if that has no `faults`."""
+    random = Random(f"limits {seed}")
+    crowded = random.random() < 0.25
+    limits = Limits(
+        max_active_runs=random.randint(1, 2) if crowded else 10_000,
+        max_mailbox_messages=random.choice((2, 100_000, 100_000)),
+        max_ingress_messages=random.choice((40, 1_000_000, 1_000_000)),
+    )
+
+    async def story(cluster):
+        try:
+            await _story(cluster, crowded)
+        except Exception:
+            cluster.ledger.fault("simulation-failed", traceback.format_exc())
+
+    with shrunk(random):
+        return simulate(story, seed=seed, timing=TIMING, limits=limits)
+
+
+def report(seed, ledger):
+    breaches = "\n".join(f"  {breach}" for breach in ledger.faults[:5])
+    return f"Seed {seed} failed:\n{breaches}\n{replay(seed)}"
+
+
+def replay(seed):
+    return f"Replay it: python -m tests.simulation --from {seed} --seeds 1 --trace"
+
+
+@contextmanager
+def shrunk(random):
+    """Makes some of the host's batches tiny, so that a few runs reach what otherwise takes thousands."""
+    with ExitStack() as stack:
+        for size in SIZES:
+            if random.random() < 0.25:
+                stack.enter_context(patch(f"ctrlflow.actors.host.{size}", random.randint(1, 3)))
+        yield
+
+
+async def _story(cluster, crowded):
+    random, senders = cluster.random, Senders(cluster)
+    vars(cluster.weather).update(vars(Weather.drawn(random)))
+    cluster.step_s = lambda: random.random() * random.choice((0.01, 0.01, 0.1, 0.1, 0.1, 1.2))
+    await cluster.deploy(COLLECTOR, DEADLINE)
+    for n in range(3):
+        # Steps that hang could fill a crowded worker for good, with the runs that would cancel them outside.
+        case = random_case(
+            random, f"sim.Flow{n}", depth=2, length=2, may_hang=not crowded, may_never_end=True
+        )
+        await cluster.deploy(*case.flows.values())
+        cancelled = case.expected.ending == "never" or random.random() < 0.2
+        senders.spawn(senders.play(case, random.random() * 2 if cancelled else None), random.random() * 4)
+    senders.spawn(senders.collect("collector", 3, STORM_S), random.random())
+    senders.spawn(senders.miss_or_meet_deadline("deadline"), random.random() * 4)
+    senders.spawn(senders.send_nonsense(), random.random() * STORM_S)
+    for _ in range(random.randint(1, 3)):
+        cluster.start_worker()
+
+    mishaps = Mishaps(cluster, senders)
+    await mishaps.strike_for(STORM_S)
+    cluster.ledger.note("the faults stop")
+    cluster.weather.clear()
+    if all(process.draining for process in cluster.workers):
+        cluster.start_worker()
+    await come_to_rest(cluster, senders, lambda: mishaps.over and _spread_evenly(cluster))
+
+
+async def come_to_rest(cluster, senders, settled=lambda: True):
+    """Wait for every run to end, and then audit."""
+    ledger, time = cluster.ledger, asyncio.get_running_loop().time
+    give_up_at = time() + CALM_S
+
+    def unrest():
+        started = (*senders.cases, *senders.collectors, *senders.deadlines, *ledger.histories)
+        if unended := [run for run in started if run not in ledger.endings]:
+            return "run-stuck", {run: ledger.histories.get(run, [])[-1:] for run in unended}
+        if not senders.done:
+            return "sender-stuck", "the ingress takes nothing"
+        if waiting := cluster.disk.rows("SELECT message FROM messages") or _unread(cluster):
+            return "message-stuck", waiting
+        if len(set(ledger.stream)) < len(ledger.stored):
+            return "event-lost", sorted(ledger.stored.keys() - set(ledger.stream))
+        if not settled():
+            return "uneven-spread", cluster.disk.rows("SELECT epoch, count(*) FROM leases GROUP BY epoch")
+        return None
+
+    while not ledger.faults and (breach := unrest()):
+        if time() > give_up_at:
+            ledger.fault(*breach)
+        await asyncio.sleep(0.25)
+    if not ledger.faults:
+        audit(cluster, senders)
+
+
+def _unread(cluster):
+    """An ack can be lost for good, so a message counts as read once the store's cursor has passed it."""
+    [(time_ns,)] = cluster.disk.rows("SELECT time_ns FROM ingress")
+    unacked = cluster.server.stream.unacked.values()
+    return [d for d in unacked if d.time_ns > time_ns and d.subject != cluster.subjects.marker]
+
+
+def _spread_evenly(cluster):
+    workers = cluster.workers
+    if any(process.draining for process in workers):
+        return False
+    shares = [len(process.partitions) for process in workers]
+    [(members, unowned)] = cluster.disk.rows(
+        "SELECT (SELECT count(*) FROM workers), (SELECT count(*) FROM leases WHERE epoch IS NULL)"
+    )
+    return (members, unowned, sum(shares)) == (len(workers), 0, PARTITIONS) and max(shares) - min(shares) <= 1

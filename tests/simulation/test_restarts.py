@@ -1,0 +1,77 @@
+"""Restarting after every single commit changes nothing: not the outcome, and not what is left behind."""
+
+import asyncio
+from collections import Counter
+from random import Random
+from unittest.mock import patch
+
+import pytest
+
+from ctrlflow.actors.host.actor import FUEL
+from ctrlflow.actors.run.statements import LOGIC
+from tests.simulation.audit import outcome
+from tests.simulation.cluster import simulate
+from tests.simulation.scenario import come_to_rest
+from tests.simulation.senders import Senders
+from tests.support.random_flows import random_case
+
+SEEDS = range(60)
+NEWS = {"put_facts", "put_messages", "consume_messages"}
+
+
+def case_of(seed):
+    return random_case(Random(seed), "t.Flow")
+
+
+def keep_restarting(cluster, restarts):
+    process = cluster.start_worker()
+
+    def after_write(queries):
+        names = {query.name for query in queries}
+        # The commit that only takes a run over is spared, or no step could ever begin.
+        if names & NEWS or ("put_parts" in names and "put_actors" not in names):
+            process.kill()
+            restarts.append(names)
+            asyncio.get_running_loop().call_soon(
+                keep_restarting, cluster, restarts, context=cluster.outside.context
+            )
+
+    process.after_write = after_write
+
+
+def play(seed, restarts=None):
+    case = case_of(seed)
+
+    async def story(cluster):
+        senders = Senders(cluster)
+        cluster.step_s = lambda: cluster.random.random() * 0.05
+        await cluster.deploy(*case.flows.values())
+        if restarts is None:
+            cluster.start_worker()
+        else:
+            keep_restarting(cluster, restarts)
+        senders.spawn(senders.play(case))
+        await come_to_rest(cluster, senders)
+
+    # With little fuel, restarts also fall within the opening and the clearing up of a fork.
+    with patch("ctrlflow.actors.host.actor.FUEL", FUEL if seed % 2 else 1):
+        ledger = simulate(story, seed=seed)
+    assert not ledger.faults, f"{ledger.faults[0]}\nin {case.flows}"
+    return outcome(ledger, case.name)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_random_flow_ends_the_same_when_restarted_after_every_commit(seed):
+    restarts, expected = [], case_of(seed).expected
+    assert play(seed, restarts) == play(seed) == (expected.ending, expected.result)
+    assert len(restarts) >= 3
+
+
+def test_the_seeds_reach_every_statement_and_both_endings():
+    expectations = [case_of(seed).expected for seed in SEEDS]
+    reached = sum((expected.reached for expected in expectations), Counter())
+    wanted = [*(statement.__name__ for statement in LOGIC), "InstantCtrlFlow", "WorkCtrlFlow"]
+    assert [name for name in wanted if reached[name] < 3] == []
+    endings = Counter(expected.ending for expected in expectations)
+    assert min(endings["completed"], endings["failed"]) >= 10
+    assert sum(not all(expected.calls.values()) for expected in expectations) >= 10  # work is cancelled
