@@ -62,9 +62,4 @@ class Engine(Client):
         if self._paths:
             await self.deploy(*self._paths, workspace=self._workspace)
         await self._station.begin()
-        self._running, self._worker, self._around = (
-            self._station.running,
-            self._station.worker,
-            self._station.around,
-        )
         return self._station.calls

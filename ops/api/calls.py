@@ -36,6 +36,7 @@ _LONG_POLL_S = 2.0
 # A killed worker never answers, and a busy one is slow to, so the wait begins short and grows.
 _FIRST_SLACK_S = 2.0
 _MOST_SLACK_S = 60.0
+_QUIET_S = 10.0  # an outage meets every waiting call at once, and one warning will do
 _PASSING = ("no-worker", "broker-unavailable", "store-unavailable", "worker-stopped", "overloaded")
 
 
@@ -64,6 +65,7 @@ class Calls:
         self._transport = transport
         self._limits = limits
         self._guest = guest
+        self._quiet_until = 0.0
 
     @property
     def is_hosting(self) -> bool:
@@ -185,7 +187,8 @@ class Calls:
                     asked_before and deadline is not None and time() >= deadline
                 ):
                     raise
-                if not asked_before:
+                if not asked_before and time() >= self._quiet_until:
+                    self._quiet_until = time() + _QUIET_S
                     log.warning("No answer for now; still waiting", cause=error.message)
             asked_before, slack_s = True, min(slack_s + time() - began, _MOST_SLACK_S)
             await asyncio.sleep(RETRY_S)

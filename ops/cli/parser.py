@@ -1,6 +1,6 @@
 """Reads the command line, importing only the command that it names."""
 
-from argparse import SUPPRESS, Action, ArgumentParser, Namespace
+from argparse import SUPPRESS, Action, ArgumentParser, HelpFormatter, Namespace
 from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import Any, NoReturn
@@ -75,7 +75,7 @@ class _Parser(ArgumentParser):
 
     def format_help(self) -> str:
         own = [action for action in self._actions if action.default != SUPPRESS]
-        formatter = self._get_formatter()
+        formatter = HelpFormatter(self.prog, width=1000)
         formatter.add_usage(None, own, [], prefix="")
         self.usage = f"{formatter.format_help().strip()} [options]"
         return super().format_help()

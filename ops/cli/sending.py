@@ -66,9 +66,10 @@ async def send_and_carry_on(
 ) -> int:
     settings = settings_of(given)
     async with connect(settings) as calls:
-        seen = 0 if id is None or settings.nats else await calls.last_seq(id)
+        seen = None if id is None or settings.nats else await calls.last_seq(id)
         run = await send(calls)
         if calls.is_hosting and run.flow:
+            seen = await calls.last_seq(run.id) if seen is None else seen
             run = await carry_on(run, seen, calls, given, out)
         await show_run(run, calls, given, out)
     return FINE

@@ -1,0 +1,116 @@
+import io
+import re
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+
+from ctrlflow.ops.cli.main import COMMANDS
+from ctrlflow.ops.cli.options import SHARED
+from ctrlflow.ops.cli.parser import find_command
+from ctrlflow.ops.settings import Options
+from tests.support.commands import Commands
+from tests.support.nats import NatsServer
+from tests.support.pages import follow
+
+MANUAL = Path(__file__).parents[3] / "docs/commands.md"
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "told"),
+    [
+        ([], "usage", "COMMAND"),
+        (["lst"], "usage", "'list'"),
+        (["dead-letter"], "usage", "ctrlflow dead-letter --help"),
+        (["signal", "r"], "usage", "KIND, KEY"),
+        (["start", "f", "--inptu", "1"], "usage", "Did you mean --input?"),
+        (["start", "f", "--input", "@absent.json"], "usage", "No such file"),
+        (["start", "f", "--input", "NaN"], "invalid-json", "--input cannot be read"),
+        (["start", "f", "--input", '"\udcff"'], "invalid-json", "--input cannot be read"),
+        (["status", "\udcff"], "usage", "not UTF-8"),
+        (["signal", "r", "a", "b", "--payload", "-", "--fault", "-"], "usage", "Only one"),
+        (["result", "r", "--timeout", "nan"], "usage", "Give seconds"),
+        (["list", "--limit", "1001"], "usage", "1 to 1000"),
+        (["list", "--status", "done"], "usage", "'completed'"),
+        (["list", "--data", ""], "usage", "empty"),
+        (["list", "--prefix", "a b"], "invalid-setting", "prefix"),
+        (["list", "--nats", "http://127.0.0.1"], "invalid-setting", "nats://HOST:PORT"),
+        (["watch", "--lines"], "usage", "only one"),
+        (["worker", "--lease", "0"], "invalid-setting", "from 1 to 86400"),
+        (["serve", "--workers", "0"], "usage", "1 to 64"),
+        (["serve", "--listen", "nonsense"], "invalid-setting", "HOST:PORT"),
+        (["serve", "--listen", "127.0.0.1:0", "--nats", "http://127.0.0.1"], "usage", "Leave one"),
+    ],
+    ids=ascii,
+)
+async def test_wrong_usage_exits_with_2_in_either_form(embedded, words, code, told):
+    ended = await embedded(*words)
+    assert ended.refusal == (2, code)
+    assert told in ended.json["error"]["message"]
+    if "--lines" not in words:
+        assert await embedded.text(*words) == (2, "", f"ctrlflow: {code}: {ended.json['error']['message']}\n")
+
+
+async def test_run_wants_one_flow(embedded, flows):
+    assert (await embedded("run", flows)).refusal == (2, "usage")
+
+
+async def test_the_version_and_every_commands_help(embedded):
+    assert (await embedded("--version"))[:2] == (0, f'{{"version":"{version("ctrlflow")}"}}\n')
+    overview = (await embedded.text("--help")).stdout
+    for name in COMMANDS:
+        assert f"    {name.split()[0]}" in overview
+        assert (await embedded.text(*name.split(), "--help")).stdout.startswith(f"usage: ctrlflow {name} ")
+
+
+async def test_json_comes_from_a_file_as_saved_or_from_stdin(embedded, flows, tmp_path, monkeypatch):
+    saved = '\ufeff{\r\n\t"név": "東京"\r\n}\r\n'.encode()
+    (tmp_path / "in put.json").write_bytes(saved)
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(saved)))
+    for source in ("@in put.json", "-"):
+        assert (await embedded("run", flows / "Echo", "--input", source)).json["output"] == {"név": "東京"}
+    assert (await embedded("run", flows / "Echo", "--input", "null")).json["output"] is None
+    assert (await embedded("run", flows / "Echo")).json["output"] == {}
+    assert (await embedded("run", flows / "Echo", "--input", "@/dev/zero")).refusal == (1, "value-too-large")
+
+
+async def test_an_option_beats_its_variable_which_beats_the_default(flows, tmp_path, monkeypatch):
+    await Commands()("deploy", flows / "Echo")
+    monkeypatch.setenv("CTRLFLOW_DATA", "inherited")
+    monkeypatch.setenv("CTRLFLOW_JSON", "1")
+    assert (await Commands().text("start", "t.Echo")).refusal == (1, "flow-not-found")
+    assert (await Commands().text("start", "t.Echo", "--data", ".ctrlflow")).json["status"] == "completed"
+    assert (tmp_path / "inherited/store.sqlite").exists()
+
+
+async def test_a_broker_with_no_worker_and_one_that_is_down(tmp_path):
+    with NatsServer(tmp_path / "nats") as server:
+        cli = Commands("--nats", server.url.replace("://", "://me:secret@"))
+        assert (await cli("list")).refusal == (1, "no-worker")
+        assert (await cli("start", "t.Echo")).refusal == (1, "no-worker")
+    down = await cli("list")
+    assert down.refusal == (1, "broker-unavailable")
+    assert "secret" not in down.stdout + down.stderr
+    assert not (tmp_path / ".ctrlflow").exists()
+
+
+async def test_the_manuals_example_does_as_it_says(tmp_path):
+    assert await follow("docs/commands.md", tmp_path)
+
+
+def test_the_manual_has_every_command_with_its_options_and_no_others():
+    table = MANUAL.read_text("utf-8").partition("## Settings")[0]
+    rows = dict(re.findall(r"^\| `([a-z][a-z -]*?)((?: [^a-z`][^`]*)?)` \|", table, re.M))
+    documented = {name: set(re.findall(r"--[a-z-]+", usage)) for name, usage in rows.items()}
+    assert documented == {
+        name: {each.name for each in find_command(place).arguments if each.name.startswith("--")}
+        - {"--supervised"}
+        for name, (place, _) in COMMANDS.items()
+    }
+
+
+def test_the_manual_has_every_setting_with_its_variable():
+    rows = re.findall(r"^\| `(--[a-z-]+)[^`]*` \| `(\w+)` \|", MANUAL.read_text("utf-8"), re.M)
+    names = {each.name[2:].replace("-", "_") for each in SHARED} | {"listen", "workers"}
+    names |= Options.__annotations__.keys() - {"limits"}
+    assert dict(rows) == {f"--{name.replace('_', '-')}": f"CTRLFLOW_{name.upper()}" for name in names}
