@@ -64,7 +64,8 @@ class IngressReader:
                 markers.append(delivery.data)
             # A stream that was made anew uses the same sequences again, but at later times.
             elif delivery.sequence > self._cursor.sequence or delivery.time_ns > self._cursor.time_ns:
-                self._cursor = IngressCursor(delivery.sequence, delivery.time_ns)
+                # Times go back when the stream gets a leader whose clock is behind.
+                self._cursor = IngressCursor(delivery.sequence, max(delivery.time_ns, self._cursor.time_ns))
                 fresh.append(delivery)
         if fresh:
             self._room -= len(fresh)

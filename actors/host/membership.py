@@ -136,7 +136,7 @@ class Membership:
     async def _pass_on_the_ingress(self, me: Member, members: Sequence[Member]) -> None:
         """If it is only this worker that cannot reach the broker, nobody's messages should wait for it."""
         since, now, lease_s = self._term.ingress.asking_since, self._time(), self._timing.lease_s
-        if since is None or now < since + max(lease_s / 2, _LEAST_SILENCE_S):
+        if since is None or now < max(since + lease_s / 2, since + _LEAST_SILENCE_S, self._doubt_until):
             return
         if any(other != me and other.role == "worker" and not other.leaving for other in members):
             log.warning("Leaving the ingress to another worker, as the broker does not answer this one")

@@ -19,6 +19,7 @@ from ctrlflow.actors.run.runtime import Provisions
 from ctrlflow.definitions.limits import Limits
 from ctrlflow.definitions.revision import Revision
 from ctrlflow.definitions.subjects import Subjects
+from ctrlflow.ports.brokers.memory import Hub, MemoryBroker
 from ctrlflow.ports.store import INGRESS
 from ctrlflow.ports.stores.sql_store import SqlStore
 from tests.simulation.broker import BrokerLink, Server
@@ -45,10 +46,11 @@ class WorkerProcess(Process):
         self._cluster = cluster
         self.database = DatabaseLink(cluster.disk, self, cluster.weather, cluster.ledger)
         self.after_write = lambda queries: None  # called between a write and its answer
-        self.draining = False
+        self.role, self.draining = role, False
         clock, limits, store = cluster.clock, cluster.limits, SqlStore(self.database)
         ids = Ids(clock, Random(cluster.random.random()))
-        self.around = Surroundings(store, self.broker, clock, ids, cluster.subjects, limits)
+        broker = self.broker if role == "worker" else MemoryBroker(cluster.subjects, limits, Hub(clock))
+        self.around = Surroundings(store, broker, clock, ids, cluster.subjects, limits)
         caller = CodeCaller(self, Provisions(), limits)
         kind = RunKind(Catalog(store), caller, caller, clock, limits)
         self.worker = Worker(role, [kind], cluster.timing, self.around)
@@ -129,7 +131,7 @@ class Cluster:
         return [process for process in self._started if process.alive]
 
     def start_worker(self, role="worker"):
-        self._started.append(WorkerProcess(f"worker{len(self._started) + 1}", self, role))
+        self._started.append(WorkerProcess(f"{role}{len(self._started) + 1}", self, role))
         self.ledger.note(f"{self._started[-1].name} starts")
         return self._started[-1]
 

@@ -15,7 +15,9 @@ class Disk:
             ":memory:", isolation_level=None, cached_statements=sqlite_queries.STATEMENT_CACHE
         )
         # This is how the statements' {now} asks for the time.
-        self.connection.create_function("julianday", 1, lambda _: (clock.now() + 0.5) / 86400000 + 2440587.5)
+        self.connection.create_function(
+            "julianday", 1, lambda _: (clock.now() + 0.5) / 86400000 + 2440587.5, deterministic=True
+        )
         sqlite_queries.migrate(self.connection, "in memory")
         self.locks = {}  # by worker id: the process that holds it
         self.down = False

@@ -1,6 +1,10 @@
 """The large faults, which strike one at a time and may overlap."""
 
 import asyncio
+from contextlib import suppress
+
+from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.ports.store import Deposed
 
 MOST_WORKERS = 4
 
@@ -16,6 +20,7 @@ class Mishaps:
         time, random = asyncio.get_running_loop().time, self._random
         kinds = [
             self.join,
+            self.guest,
             self.drain,
             self.kill,
             self.freeze,
@@ -43,6 +48,19 @@ class Mishaps:
     def join(self, _):
         if len(self._cluster.workers) < MOST_WORKERS:
             self._cluster.start_worker()
+
+    def guest(self, _):
+        """A command with no NATS, which hosts the runs that it names while no worker is there."""
+
+        async def attend(process):
+            with suppress(CtrlflowError, Deposed):
+                term = await process.worker.term()
+                for run in list(self._senders.cases):
+                    await process.around.store.take_interest(term.lease, run)
+                term.look_for_work()
+
+        if len(self._cluster.workers) < MOST_WORKERS:
+            self._senders.spawn(attend(self._cluster.start_worker("guest")))
 
     def drain(self, process):
         process.drain()

@@ -94,7 +94,7 @@ async def _story(cluster, crowded):
     await mishaps.strike_for(STORM_S)
     cluster.ledger.note("the faults stop")
     cluster.weather.clear()
-    if all(process.draining for process in cluster.workers):
+    if all(process.draining or process.role == "guest" for process in cluster.workers):
         cluster.start_worker()
     await come_to_rest(cluster, senders, lambda: mishaps.over and _spread_evenly(cluster))
 
@@ -137,7 +137,7 @@ def _spread_evenly(cluster):
     workers = cluster.workers
     if any(process.draining for process in workers):
         return False
-    shares = [len(process.partitions) for process in workers]
+    shares = [len(process.partitions) for process in workers if process.role == "worker"]
     [(members, unowned)] = cluster.disk.rows(
         "SELECT (SELECT count(*) FROM workers), (SELECT count(*) FROM leases WHERE epoch IS NULL)"
     )

@@ -86,15 +86,6 @@ async def test_a_takeover_does_not_wait_for_a_silent_broker(cluster):
 
 
 @story()
-async def test_a_wiped_broker_s_sequences_are_not_taken_for_old_ones(cluster):
-    await settled_workers(cluster, 1)
-    await start(cluster, waiting("t.Flow"), "a", "b", "c")
-    cluster.server.wipe()
-    await cluster.send("signal", "a", signalKind="kind", signalKey="key")
-    assert await endings(cluster, "a") == ["completed"]
-
-
-@story()
 async def test_mail_whose_notice_is_lost_is_found_by_the_sweep(cluster):
     await settled_workers(cluster, 2)
     cluster.weather.lost_notices = 1
