@@ -1,7 +1,6 @@
 """The worker's side: its subprocesses, and the verdict on a step that ends one."""
 
 import asyncio
-import itertools
 import socket
 import sys
 
@@ -19,9 +18,12 @@ from ctrlflow.ops.tether import Tethered
 log = structlog.get_logger()
 
 _MOST_ALONE = 8
+_MOST_SHARED = 16
+_LEAST_STALL_S = 5.0  # however short the lease, a busy machine must not pass for guilt
 _IDLE_S = 2.0
 _START_S = 60.0
 _RETRY_START_S = 1.0
+_STDERR = 2
 
 
 class Cell:
@@ -29,21 +31,22 @@ class Cell:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._numbers = itertools.count()
+        self._stall_s = max(settings.timing.lease_s, _LEAST_STALL_S)
         self._calls: dict[int, asyncio.Future[Outcome | str]] = {}
         self._ready: asyncio.Future[asyncio.StreamWriter] = asyncio.get_running_loop().create_future()
         self.open = True
+        self.given = 0  # calls, in all its life
         self.life = asyncio.create_task(self._live())
 
     async def call(self, command: Invoke, flow: Flow, code: Code) -> Outcome | str:
         """The outcome, or else what befell the process."""
-        number = next(self._numbers)
-        outcome = self._calls[number] = asyncio.get_running_loop().create_future()
+        number = self.given = self.given + 1
+        self._calls[number] = asyncio.get_running_loop().create_future()
         try:
             writer = await asyncio.shield(self._ready)
             send(writer, (number, (command, Flow(flow.id, flow.revision), code)))
             try:
-                return await outcome
+                return await self._calls[number]
             except asyncio.CancelledError:
                 send(writer, (number, None))
                 raise
@@ -66,8 +69,9 @@ class Cell:
     async def _run_process(self) -> str:
         ours, theirs = socket.socketpair()
         with ours, theirs:
-            command = [sys.executable, "-P", "-m", "ctrlflow.ops.isolation.cell", str(theirs.fileno())]
-            async with Tethered(command, pass_fds=[theirs.fileno()]) as child:
+            command = [sys.executable, "-uP", "-m", "ctrlflow.ops.isolation.cell", str(theirs.fileno())]
+            # What a step prints goes to stderr, since the worker's stdout may be a command's JSON.
+            async with Tethered(command, pass_fds=[theirs.fileno()], stdout=_STDERR) as child:
                 theirs.close()
                 reader, writer = await asyncio.open_connection(sock=ours)
                 # The tether's watcher inherits the socket too, so the child's death does not close it.
@@ -77,7 +81,7 @@ class Cell:
                     send(writer, (self._settings.data / "code", self._settings.limits, sys.path))
                     await self._listen(reader, writer)
                 except TimeoutError:
-                    return f"then stalled a process of its own for {self._settings.timing.lease_s:g} s"
+                    return f"then stalled a process of its own for {self._stall_s:g} s"
                 except (EOFError, ConnectionError):
                     await child.end()
                     return f"then ended a process of its own with the status {child.process.returncode}"
@@ -103,7 +107,7 @@ class Cell:
         try:
             # Counted in slices, so that time for which this worker was itself held up is only one of them.
             for _ in range(4):
-                if (await asyncio.wait([answer], timeout=self._settings.timing.lease_s / 4))[0]:
+                if (await asyncio.wait([answer], timeout=self._stall_s / 4))[0]:
                     heard: tuple[int, Outcome] | None = answer.result()
                     return heard
             raise TimeoutError
@@ -112,21 +116,24 @@ class Cell:
 
 
 class Isolation(Caller):
-    """Suspects run alone. When there are too many for that, they share a subprocess until it dies."""
+    """Suspects run alone. Too many for that share a subprocess, and split in two whenever theirs dies."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._places = asyncio.Semaphore(_MOST_ALONE)
         self._cells: list[Cell] = []
         self._vacant: list[Cell] = []
-        self._shared: Cell | None = None
+        self._shared: dict[str, Cell] = {}  # by the halves that its suspects were put in
 
     async def call(self, command: Invoke, flow: Flow, code: Code) -> Outcome:
-        if self._places.locked():
-            self._shared = self._shared if self._shared and self._shared.open else self._new_cell()
-            outcome = await self._shared.call(command, flow, code)
+        halves = ""
+        while self._places.locked() and (cell := self._shared_cell(halves)):
+            halves += str(cell.given % 2)
+            outcome = await cell.call(command, flow, code)
             if not isinstance(outcome, str):
                 return outcome
+            if cell.given == 1:
+                return crash_loop(command, code, outcome)
         async with self._places:
             self._vacant = [cell for cell in self._vacant if cell.open]
             # A used process may die of what an earlier step left in it, so only a new one can convict.
@@ -144,6 +151,13 @@ class Isolation(Caller):
         outcome = await cell.call(command, flow, code)
         self._vacant.append(cell)
         return outcome
+
+    def _shared_cell(self, halves: str) -> Cell | None:
+        if halves not in self._shared or not self._shared[halves].open:
+            self._shared = {key: cell for key, cell in self._shared.items() if cell.open}
+            if len(self._shared) < _MOST_SHARED:
+                self._shared[halves] = self._new_cell()
+        return self._shared.get(halves)
 
     def _new_cell(self) -> Cell:
         self._cells = [*(cell for cell in self._cells if not cell.life.done()), Cell(self._settings)]

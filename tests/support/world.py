@@ -187,12 +187,13 @@ class World:
         await self.engine.cancel(run.id, reason)
         await self.settle()
 
-    async def publish(self, verb, run, body):
+    async def publish(self, verb, run, body, settle=True):
         """As a plain NATS client would, whether or not a worker is up."""
         sender = MemoryBroker(Subjects(), Limits(), self.hub)
         data = body if isinstance(body, bytes) else json.dumps(body).encode()
         await sender.submit(Subjects().outside(verb, getattr(run, "id", run)), data)
-        await self.settle()
+        if settle:
+            await self.settle()
 
     async def advance(self, *, ms=0, seconds=0, minutes=0, hours=0):
         """In one leap, however many deadlines lie between."""
