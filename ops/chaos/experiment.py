@@ -11,6 +11,7 @@ from contextlib import asynccontextmanager
 from random import Random
 
 from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.limits import Limits
 from ctrlflow.ops.chaos.evidence import gather
 from ctrlflow.ops.chaos.faults import FAULTS, WIPE, Missed
 from ctrlflow.ops.chaos.judge import Violation, judge
@@ -20,9 +21,10 @@ from ctrlflow.ops.chaos.rig import Rig
 from ctrlflow.ops.chaos.senders import Senders
 from ctrlflow.ops.chaos.workload import FIRST_STEP, FLOWS, LAST_STEP
 from ctrlflow.ops.client import Client
+from ctrlflow.ops.doctor import find_stuck
 from ctrlflow.ops.settings import read_settings
 from ctrlflow.ops.wiring import open_store
-from ctrlflow.ports.store import Store
+from ctrlflow.ports.stores.sql_store import SqlStore
 
 _RUNS_PER_S = 100
 _SHORTEST_ROUND_S = 1.5
@@ -58,12 +60,14 @@ class Experiment:
             await asyncio.wait([watching])
         async with self._store() as store:
             evidence = await gather(store, rig, self._wiped)
+            async for stuck in find_stuck(store, Limits()):
+                failures.append(Violation("run-stuck", stuck.run, stuck.message))
         self._read_ledger()
         violations = failures + judge(self._entries, evidence, self._wiped)
         return summarise(self._plan, self._entries, evidence, violations, time.monotonic() - self._started_at)
 
     @asynccontextmanager
-    async def _store(self) -> AsyncIterator[Store]:
+    async def _store(self) -> AsyncIterator[SqlStore]:
         """Only after the faults: while we had a SQLite file open, nobody would have to recover it."""
         store = await open_store(read_settings(self._rig.options))
         try:

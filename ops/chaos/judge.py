@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ctrlflow.definitions.facts import Fact
-from ctrlflow.ops.chaos.evidence import Evidence, is_owed
+from ctrlflow.ops.chaos.evidence import Evidence
 from ctrlflow.ops.chaos.ledger import Acknowledged, Entry, Executed, Ousted, Trail
 from ctrlflow.ops.chaos.workload import FOLLOWERS, SIGNALS, is_declined_once, payload
 
@@ -55,11 +55,11 @@ def _events(evidence: Evidence) -> Iterator[Violation]:
     for run, history in evidence.histories.items():
         if (numbers := [fact.seq for fact in history]) != list(range(1, max(len(history), 1) + 1)):
             yield Violation("event-gap", run, f"its history is numbered {numbers}")
-        if missing := [f.seq for f in history if f.id not in evidence.published and is_owed(f, evidence)]:
+        if missing := [f.seq for f in history if f.id not in evidence.published and evidence.is_owed(f)]:
             yield Violation("event-gap", run, f"the events stream lacks {missing}")
         if history and history[-1].type not in _ENDINGS:
             yield Violation("run-stuck", run, f"its last event is {history[-1].type} {history[-1].data}")
-    for id in evidence.forged:
+    for id in sorted(evidence.forged):
         yield Violation("event-uncommitted", "", f"the events stream has {id}, and the store has not that")
 
 

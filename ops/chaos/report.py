@@ -24,6 +24,7 @@ class Report(msgspec.Struct, rename="camel"):
     steps_executed_again: int
     workers_deposed: int
     events: int
+    events_dropped_by_a_replica: int  # the broker's loss, after it had acknowledged them
     faults: dict[str, int]
     fewest_runs_in_flight: int
     violations: dict[str, int]
@@ -39,7 +40,8 @@ class Report(msgspec.Struct, rename="camel"):
             f"runs: {self.runs_completed:,} of {plan.runs:,} completed; starts lost: {self.starts_lost:,}",
             f"messages acknowledged: {self.messages_acknowledged:,}; repeats: {self.messages_repeated:,}",
             f"steps executed: {self.steps_executed:,}; executed again: {self.steps_executed_again:,}",
-            f"events: {self.events:,}; workers deposed: {self.workers_deposed}",
+            f"events: {self.events:,}; missing from a NATS replica: {self.events_dropped_by_a_replica:,}",
+            f"workers deposed: {self.workers_deposed}",
             f"faults: {sum(self.faults.values())} of {plan.faults}; fewest runs in flight at one: {fewest}",
             *(f"  {kind}: {times}" for kind, times in self.faults.items()),
             *(f"  {kind}: NOT DONE, as {why}" for kind, why in self.not_done.items()),
@@ -68,6 +70,7 @@ def summarise(
         steps_executed_again=len(steps) - len(set(steps)),
         workers_deposed=sum(isinstance(each, Ousted) and each.until is not None for each in entries),
         events=sum(map(len, evidence.histories.values())),
+        events_dropped_by_a_replica=evidence.dropped_by_a_replica,
         faults=dict(sorted(Counter(fault.kind for fault in faults).items())),
         fewest_runs_in_flight=min((fault.in_flight for fault in faults), default=0),
         violations=dict(kinds),

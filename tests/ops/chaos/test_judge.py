@@ -180,7 +180,7 @@ def test_the_events_stream_may_lack_only_what_is_older_than_its_first_message(re
 
 
 def test_an_event_that_was_never_committed(record):
-    record.evidence.forged.append("uid-99")
+    record.evidence.forged.add("uid-99")
     assert record.verdict() == {"event-uncommitted"}
 
 
