@@ -37,7 +37,15 @@ _LONG_POLL_S = 2.0
 _FIRST_SLACK_S = 2.0
 _MOST_SLACK_S = 60.0
 _QUIET_S = 10.0  # an outage meets every waiting call at once, and one warning will do
-_PASSING = ("no-worker", "broker-unavailable", "store-unavailable", "worker-stopped", "overloaded")
+# A full ingress also keeps a worker from finding out whether an unknown run's start is in there.
+_PASSING = (
+    "no-worker",
+    "broker-unavailable",
+    "store-unavailable",
+    "worker-stopped",
+    "overloaded",
+    "ingress-full",
+)
 
 
 class InvalidDefinition(CtrlflowError):

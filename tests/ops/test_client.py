@@ -5,11 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
 
 import pytest
+from structlog.testing import capture_logs
 
 from ctrlflow import BlockingClient, Client, CtrlflowError, Engine, Fault
 from ctrlflow.actors.host.alarms import Alarms
+from ctrlflow.actors.host.ingress import IngressReader
 from tests.support.commands import Commands, write_flows
-from tests.support.nats import NatsServer, connected, refusal
+from tests.support.nats import NatsServer, connected, refusal, until
 from tests.support.xnl import F, flow, instant, write
 
 SHOP = """
@@ -171,3 +173,25 @@ async def test_an_engine_whose_worker_fails_says_so_rather_than_hang(flows, tmp_
             broken.set()
             codes = [(await refusal(call)).code for call in (engine.result("r"), engine.start("t.Echo"))]
     assert codes == ["worker-failed"] * 2
+
+
+async def test_result_waits_for_a_start_that_is_in_a_full_ingress(server, flows, tmp_path, monkeypatch):
+    options = {"data": tmp_path / "data", "nats": server.url, "limits": {"max_ingress_messages": 1}}
+    async with Engine(flows, **options):
+        pass
+    read, let_go = IngressReader.run, asyncio.Event()
+
+    async def held_back(reader):
+        await let_go.wait()
+        await read(reader)
+
+    monkeypatch.setattr(IngressReader, "run", held_back)
+    async with Client(**options) as client:
+        await client.start("t.Echo", 1, id="r")
+        async with Engine(**options):
+            assert (await refusal(client.start("t.Echo"))).code == "ingress-full"
+            with capture_logs() as logged:
+                result = asyncio.create_task(client.result("r"))
+                await until(lambda: result.done() or "still waiting" in str(logged))
+            let_go.set()
+            assert (await result).output == 1
