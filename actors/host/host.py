@@ -17,7 +17,7 @@ from ctrlflow.actors.host.residents import Residents
 from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.messages import Message, Tick
-from ctrlflow.ports.store import INGRESS, NO_RUNNER, Changes, Lease
+from ctrlflow.ports.store import NO_RUNNER, Changes, Lease
 
 log = structlog.get_logger()
 
@@ -161,7 +161,7 @@ class Host:
             self.mail_read.set()
         self._batch.changes.consumed += [(position,) for position, _ in rows]
         for data, error in garbled:
-            self._batch.bury(self._around.ids.new(), "", data, error, INGRESS)
+            self._batch.bury(self._around.ids.new(), "", data, error, self._publisher.any_partition)
         for address in stranded:
             if resident := self.residents.get(address):
                 self._agenda(resident).queued = True

@@ -5,12 +5,16 @@ from collections import deque
 from collections.abc import Collection, Mapping
 
 import msgspec
+import structlog
 
 from ctrlflow.actors.host.outage import patiently
 from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.facts import Fact
 from ctrlflow.definitions.values import encode
+from ctrlflow.ports.store import INGRESS
+
+log = structlog.get_logger()
 
 Events = list[tuple[str, bytes]]
 
@@ -36,6 +40,11 @@ class Publisher:
         self._saved_at = 0.0
         self.unsaved = False
         self.idle = asyncio.Event()
+
+    @property
+    def any_partition(self) -> int:
+        """Where to keep a Fact that is no actor's, so that a takeover finds it if it is unpublished."""
+        return next(iter(self._cursors), INGRESS)
 
     def adopt(self, cursors: Mapping[int, int]) -> None:
         self._cursors = {**cursors, **self._cursors}
@@ -98,7 +107,8 @@ class Publisher:
         rows = await self._around.store.facts(cursors, min(cursors.values(), default=0), _PAGE)
         self._behind |= len(rows) == _PAGE
         if rows:
-            events = [(self._subject(event), event) for position, p, event in rows if position > cursors[p]]
+            unpublished = [(position, event) for position, p, event in rows if position > cursors[p]]
+            events = [(subject, event) for at, event in unpublished if (subject := self._subject(at, event))]
             await self._publish(events, cursors, rows[-1][0])
 
     async def _publish(self, events: Events, partitions: Collection[int], position: int) -> None:
@@ -121,9 +131,13 @@ class Publisher:
         self._queue.clear()
         self._queued = 0
 
-    def _subject(self, event: bytes) -> str:
-        fact = _read_fact(event)
-        _, kind, what = fact.type.split(".", 2)
+    def _subject(self, position: int, event: bytes) -> str | None:
+        try:
+            fact = _read_fact(event)
+            _, kind, what = fact.type.split(".", 2)
+        except ValueError as error:
+            log.error("A stored Fact is damaged, and is not published", position=position, cause=str(error))
+            return None
         return self._around.subjects.events(kind, fact.subject) + what
 
 

@@ -18,23 +18,16 @@ class Mishaps:
 
     async def strike_for(self, seconds):
         time, random = asyncio.get_running_loop().time, self._random
-        kinds = [
-            self.join,
-            self.guest,
-            self.drain,
-            self.kill,
-            self.freeze,
-            self.store_outage,
-            self.broker_outage,
-            self.wipe,
-        ]
-        weights = [random.choice((0, 1, 3)) for _ in kinds]
-        weights[0] += 1
+        usual = {self.guest: 1, self.drain: 2, self.kill: 3, self.freeze: 5}
+        usual |= {self.store_outage: 2, self.broker_outage: 1, self.wipe: 1}
+        kinds = [self.join, *usual]
+        weights = [6, *(weight * random.choice((0, 1, 2)) for weight in usual.values())]
         until, gap_s = time() + seconds, random.choice((0.4, 1.0, 2.0))
         while (pause := random.random() * gap_s) < until - time():
             await asyncio.sleep(pause)
             if workers := self._cluster.workers:
-                random.choices(kinds, weights)[0](random.choice(workers))
+                busy = [process for process, _, _ in self._cluster.ledger.steps[-2:] if process.alive]
+                random.choices(kinds, weights)[0](random.choice(workers + busy))
             else:
                 self._cluster.start_worker()
         await asyncio.sleep(until - time())
@@ -93,7 +86,7 @@ class Mishaps:
     def _now_or_at_a_write(self, process, strike):
         """Between a write and its answer is where a worker knows least."""
         wanted = self._random.choice(
-            (None, None, "renew", "put_facts", "put_facts", "advance_ingress", "claim")
+            (None, None, "renew", "put_facts", "put_actors", "advance_ingress", "claim")
         )
 
         def after_write(queries):
@@ -109,7 +102,7 @@ class Mishaps:
     def _duration(self):
         return (
             self._cluster.timing.lease_s
-            * self._random.choice((0.1, 0.6, 1.0, 1.5))
+            * self._random.choice((0.1, 0.7, 1.1, 1.5))
             * self._random.uniform(1, 1.4)
         )
 

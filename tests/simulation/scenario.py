@@ -18,7 +18,7 @@ from tests.support.random_flows import random_case
 
 # A short lease and few sweeps, so that little of a seed's time goes on idling.
 TIMING = Timing(lease_s=2.5, grace_s=0.8, sweep_s=0.5)
-STORM_S = 6.0
+STORM_S = 5.0
 CALM_S = 120.0
 SIZES = (
     "actor.FUEL",
@@ -74,7 +74,7 @@ def shrunk(random):
 async def _story(cluster, crowded):
     random, senders = cluster.random, Senders(cluster)
     vars(cluster.weather).update(vars(Weather.drawn(random)))
-    cluster.step_s = lambda: random.random() * random.choice((0.01, 0.01, 0.1, 0.1, 0.1, 1.2))
+    cluster.step_s = lambda: random.random() * random.choice((0.01, 0.1, 0.4, 1.2))
     await cluster.deploy(COLLECTOR, DEADLINE)
     for n in range(3):
         # Steps that hang could fill a crowded worker for good, with the runs that would cancel them outside.
@@ -83,9 +83,9 @@ async def _story(cluster, crowded):
         )
         await cluster.deploy(*case.flows.values())
         cancelled = case.expected.ending == "never" or random.random() < 0.2
-        senders.spawn(senders.play(case, random.random() * 2 if cancelled else None), random.random() * 4)
+        senders.spawn(senders.play(case, random.random() * 2 if cancelled else None), random.random() * 3)
     senders.spawn(senders.collect("collector", 3, STORM_S), random.random())
-    senders.spawn(senders.miss_or_meet_deadline("deadline"), random.random() * 4)
+    senders.spawn(senders.miss_or_meet_deadline("deadline"), random.random() * 3)
     senders.spawn(senders.send_nonsense(), random.random() * STORM_S)
     for _ in range(random.randint(1, 3)):
         cluster.start_worker()

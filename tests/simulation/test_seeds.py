@@ -7,11 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from ctrlflow.actors.host import alarms, host, ingress, publisher
+from ctrlflow.actors.host import alarms, ingress, publisher
 from ctrlflow.definitions.messages import Message
 from ctrlflow.ports.store import IngressCursor
 from ctrlflow.ports.stores import sqlite_queries
-from ctrlflow.ports.stores.database import statements
 from tests.simulation.scenario import report, run_seed
 
 
@@ -53,14 +52,13 @@ def no_epoch_check(monkeypatch):
     write = sqlite_queries.write
 
     def unfenced(connection, queries):
-        first, *rest = queries
+        first = queries[0]
         if first.name == "renew":
             epoch = [first.parameters["epoch"]]
             if not connection.execute("SELECT 1 FROM workers WHERE epoch = ?", epoch).fetchall():
-                queries = [query._replace(required=False) for query in (first, *rest)]
+                queries = [query._replace(required=False) for query in queries]
         return write(connection, queries)
 
-    assert "renew" in statements()
     monkeypatch.setattr(sqlite_queries, "write", unfenced)
 
 
@@ -106,12 +104,3 @@ def test_without_markers_a_tick_that_overtakes_a_signal_is_caught(monkeypatch):
 def test_without_the_events_cursor_a_lost_event_is_caught(monkeypatch):
     monkeypatch.setattr(publisher.Publisher, "adopt", lambda self, cursors: None)
     assert first_to_break("event-lost", "event-order")
-
-
-def test_without_a_second_look_at_the_lease_a_step_run_again_is_caught(monkeypatch):
-    async def trusting(self, batch):
-        batch.changes.published = self._publisher.take_cursors()
-        self._publisher.add(await self._write(batch.changes), batch.events)
-
-    monkeypatch.setattr(host.Host, "_commit", trusting)
-    assert first_to_break("step-again", "decision-again")

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from ctrlflow.actors.host.host import Host
 from tests.simulation.stories import (
     endings,
     executions,
@@ -50,6 +51,15 @@ async def test_a_worker_that_stalls_before_the_answer_to_its_commit_starts_no_st
     sleeper.after_write = lambda _: None
     await cluster.until(lambda: sleeper.frozen is None and is_even(cluster))
     assert executions(cluster, run) == [(sleeper, "s1"), (other, "s2")]
+
+
+def test_the_ledger_catches_that_step_if_the_lease_is_not_looked_at_again(monkeypatch):
+    async def trusting(self, batch):
+        self._publisher.add(await self._write(batch.changes), batch.events)
+
+    monkeypatch.setattr(Host, "_commit", trusting)
+    with pytest.raises(AssertionError, match="step-again"):
+        test_a_worker_that_stalls_before_the_answer_to_its_commit_starts_no_stale_step()
 
 
 @story()
