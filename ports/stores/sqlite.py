@@ -9,19 +9,17 @@ from functools import partial
 from pathlib import Path
 from typing import IO, TypeVar
 
-import aiosqlite
-
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.ports.store import StoreUnavailable
 from ctrlflow.ports.stores import sqlite_queries, sqlite_upkeep
 from ctrlflow.ports.stores.database import Query, Rows, not_found, schema_scripts
 from ctrlflow.ports.stores.deadline import deadline
+from ctrlflow.ports.stores.sqlite_connection import Connection, connect
 from ctrlflow.ports.stores.upkeep import Health, Page
 
 T = TypeVar("T")
 
 _APPLICATION_ID = 0x6374666C  # "ctfl"
-BUSY_S = 10  # only another program's transaction makes us wait here
 WRITE_S = 15.0
 _UPGRADE_S = 3600.0
 _CLOSE_S = 1.0
@@ -35,36 +33,10 @@ FROM pragma_application_id, pragma_user_version, pragma_journal_mode
 """
 
 
-class _Connection(aiosqlite.Connection):
-    async def run(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        """One hop to the connection's thread for a whole transaction, which no cancellation can split."""
-        result: T = await self._execute(work, self._conn)  # type: ignore[no-untyped-call]
-        return result
-
-    async def aclose(self) -> None:
-        await self.close()
-
-
-async def _connect(path: Path, mode: str) -> _Connection:
-    def connector() -> sqlite3.Connection:
-        return sqlite3.connect(
-            f"{path.as_uri()}?mode={mode}",
-            uri=True,
-            timeout=BUSY_S,
-            isolation_level=None,
-            cached_statements=sqlite_queries.STATEMENT_CACHE,
-        )
-
-    connection = _Connection(connector, iter_chunk_size=64)
-    connection._thread.daemon = True  # waiting for a frozen process must not keep ours from ending
-    await connection
-    return connection
-
-
 class SqliteDatabase:
     _write_lock: IO[bytes]
-    _writer: _Connection
-    _reader: _Connection
+    _writer: Connection
+    _reader: Connection
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -112,7 +84,7 @@ class SqliteDatabase:
 
     async def dump(self) -> AsyncGenerator[Page, None]:
         with self._explained():
-            async with aclosing(await _connect(self.path, "ro")) as connection:
+            async with aclosing(await connect(self.path, "ro")) as connection:
                 pages = await connection.run(sqlite_upkeep.pages)
                 while page := await connection.run(lambda _: next(pages, None)):
                     yield page
@@ -120,7 +92,7 @@ class SqliteDatabase:
     async def restore(self, pages: AsyncIterable[Page]) -> None:
         with self._explained():
             # A connection of its own, whose end rolls back. It leaves checkpoints to whoever has the lock.
-            async with aclosing(await _connect(self.path, "rw")) as connection:
+            async with aclosing(await connect(self.path, "rw")) as connection:
                 await connection.executescript(f"{_SETTINGS} PRAGMA wal_autocheckpoint = 0;")
                 await connection.run(partial(sqlite_upkeep.begin_restoring, place=self.place))
                 async for page in pages:
@@ -139,8 +111,8 @@ class SqliteDatabase:
             try:
                 async with deadline(_CLOSE_S):
                     await self._writer.run(lambda _: self._write_lock.close())
-            except TimeoutError:  # its thread still waits for the lock, and ends by itself or with us
-                self._writer.stop()
+            except TimeoutError:  # its thread still waits for the lock
+                await self._writer.abandon()
             else:
                 await asyncio.shield(self._writer.close())
         elif hasattr(self, "_writer"):
@@ -152,13 +124,13 @@ class SqliteDatabase:
         if not create and not (self.path.is_file() and self.path.stat().st_size):
             raise not_found(self.place)
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        self._writer = await _connect(self.path, "rwc")
+        self._writer = await connect(self.path, "rwc")
         current = await self._writer.run(self._is_current)
         self._locks.mkdir(exist_ok=True)
         self._write_lock = (self._locks / "write").open("ab")
         if not current:  # so that a stuck writer does not keep readers out
             await self._in_turn(self._upgrade, _UPGRADE_S)
-        self._reader = await _connect(self.path, "ro")
+        self._reader = await connect(self.path, "ro")
 
     def _is_current(self, connection: sqlite3.Connection) -> bool:
         [(application, version, journal, used)] = connection.execute(_IDENTITY).fetchall()

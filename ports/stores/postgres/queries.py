@@ -7,6 +7,7 @@ transaction takes one round trip, and a client that freezes or is cut off is nev
 import re
 from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import asyncpg
@@ -19,6 +20,7 @@ NOW = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint"
 _MACROS = {"now": NOW, "settled": "settled_position()"}
 _TYPES = {bool: "boolean", int: "bigint", str: "text", type(None): "text"}
 _NO_ROW = "CF001"  # the SQLSTATE by which a required query rolls its transaction back
+_COLUMN_IN = re.compile(r"(?<=\w) IN \((?=\s*SELECT|\{keys)")
 
 _read_results = msgspec.json.Decoder(list[dict[str, Any]]).decode
 
@@ -117,7 +119,19 @@ def _sql(name: str, types: tuple[str, ...]) -> str:
         columns = ", ".join(f"column{number}" for number in range(1, len(arrays) + 1))
         return f"SELECT * FROM unnest({', '.join(arrays)}) AS given ({columns})"
 
-    return PLACEHOLDER.sub(fill, statements()[name])
+    return PLACEHOLDER.sub(fill, _without_joins(statements()[name]))
+
+
+def _without_joins(sql: str) -> str:
+    """Makes each `column IN (subquery)` a comparison with an array. As a join, its order would depend on
+    statistics, and those of the messages, which come and go, mostly say that there are none."""
+    while found := _COLUMN_IN.search(sql):
+        depths = accumulate(
+            ((character == "(") - (character == ")") for character in sql[found.end() :]), initial=1
+        )
+        end = found.end() + list(depths).index(0)
+        sql = f"{sql[: found.start()]} = ANY (ARRAY({sql[found.end() : end]}){sql[end:]}"
+    return sql
 
 
 def _function(name: str, sql: str, types: Sequence[str], required: bool) -> str:

@@ -21,7 +21,7 @@ else:
 
 CONNECT_S = 5.0
 ANSWER_S = 10.0
-_LONGEST_ANSWER_S = 320.0
+_MOST_DOUBLINGS = 5
 
 # Set whatever the server's or the role's defaults are.
 _SETTINGS = {
@@ -35,8 +35,9 @@ _SETTINGS = {
     "tcp_keepalives_interval": "10",
     "tcp_keepalives_count": "3",
     "tcp_user_timeout": "60000",
-    # A plan that is made while a table is small is still in use when it is large.
-    "plan_cache_mode": "force_generic_plan",
+    # A plan that was made while a table was small must not be used once it is large. And statistics lag
+    # behind a burst, so the planner is kept to walking indexes, which every statement is written for.
+    "plan_cache_mode": "force_custom_plan",
     "enable_seqscan": "off",
     "enable_bitmapscan": "off",
     "enable_hashjoin": "off",
@@ -117,7 +118,7 @@ class Session:
         self._set_up = set_up
         self._connection: Connection | None = None
         self._one_at_a_time = asyncio.Lock()
-        self._patience_s = ANSWER_S
+        self._timeouts = 0  # in a row
         self._outage: StoreUnavailable | None = None
         self._under_way: set[asyncio.Task[object]] = set()
         self._closed = False
@@ -162,15 +163,15 @@ class Session:
     async def _answer(self, work: Callable[[Connection], Awaitable[T]], connection: Connection) -> T:
         with explained(self._place):
             try:
-                async with deadline(self._patience_s):
+                async with deadline(ANSWER_S * 2 ** min(self._timeouts, _MOST_DOUBLINGS)):
                     result = await work(connection)
             except (OSError, asyncpg.InterfaceError, asyncpg.ReadOnlySQLTransactionError) as error:
                 self._drop()  # after a failover, the next connection may reach the new primary
                 if isinstance(error, TimeoutError):  # or it is only slow, and must get through in the end
-                    self._patience_s = min(2 * self._patience_s, _LONGEST_ANSWER_S)
+                    self._timeouts += 1
                 raise
         if work is not self._set_up:
-            self._patience_s = ANSWER_S
+            self._timeouts = 0
         return result
 
     def _drop(self) -> None:

@@ -72,7 +72,7 @@ UPDATE leases SET published = given.column2 FROM ({keys bigint bigint}) AS given
 WHERE partition = given.column1 AND epoch = :epoch
 
 -- name: last_position
-SELECT coalesce(max(position), 0) FROM facts
+SELECT coalesce((SELECT position FROM facts ORDER BY position DESC LIMIT 1), 0)
 
 -- name: settled_position
 SELECT {settled}
@@ -189,8 +189,8 @@ DELETE FROM dead_letters WHERE id = :id RETURNING id
 SELECT 1 FROM messages WHERE id = :id OR (kind = :kind AND recipient = :recipient) LIMIT 1
 
 -- name: with_mail
--- IS TRUE makes this one pass over the messages, however many are asked about.
-SELECT DISTINCT kind, recipient FROM messages WHERE (recipient IN ({keys text})) IS TRUE
+-- Written so, it is one pass over the messages with a hash, however many are asked about.
+SELECT DISTINCT kind, recipient FROM messages WHERE ((recipient) IN ({keys text})) IS TRUE
 
 -- name: all_actors
 SELECT * FROM actors WHERE uid > :after ORDER BY uid LIMIT :most

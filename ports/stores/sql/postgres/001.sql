@@ -149,7 +149,7 @@ CREATE TRIGGER begin_facts BEFORE INSERT ON facts EXECUTE FUNCTION begin_facts()
 CREATE FUNCTION settled_position() RETURNS bigint LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM pg_advisory_xact_lock(1668572780, 1);
-    RETURN (SELECT coalesce(max(position), 0) FROM facts);
+    RETURN coalesce((SELECT position FROM facts ORDER BY position DESC LIMIT 1), 0);
 END $$;
 
 -- Partitions change hands, and interests are numbered, one transaction at a time.

@@ -1,0 +1,97 @@
+"""The statements of every step go by indexes: their work does not grow with the store."""
+
+import pytest
+
+from ctrlflow.ports.store import INGRESS, Changes
+from tests.support.stores import actor, join, message, once, opened, sql
+
+ROWS = 5000
+
+
+def crowd():
+    uids = [f"a{n:05}" for n in range(ROWS)]
+    return Changes(
+        actors=[actor(uid, wake_at=10**6 + n, partition=n % 64) for n, uid in enumerate(uids)],
+        parts=[(uid, "", b"") for uid in uids],
+        values=dict.fromkeys(uids, b""),
+        holdings=[(uid, uid) for uid in uids],
+        facts=[(n % 64, uid, 1, b"") for n, uid in enumerate(uids)],
+        posted=[message(uid, partition=n % 64) for n, uid in enumerate(uids)],
+        seen=[(uid, "k") for uid in uids],
+    )
+
+
+async def take_a_turn(store, lease, number):
+    uid, gone = f"z{number}", f"y{number}"
+    mail = await store.mail(lease, 3, 10**6)
+    await store.load([("run", "id-a00001"), ("run", "id-a04000")])
+    await store.find(("run", "id-a04000"))
+    await store.seen([("a00001", "k"), ("a04000", "k")])
+    await store.values(["a00001", "a04000"])
+    await store.due(lease, 10**7, 3)
+    await store.stranded(lease, "", 3)
+    await store.history("a04000", 0, 3)
+    await store.facts(range(64), 100, 3)
+    await store.list_actors("run", definition=None, status=None, before_uid=None, most=3)
+    changes = Changes(
+        actors=[actor(uid, runner=lease.epoch)],
+        erased=[(gone,)],
+        silenced=[("a04000",)],
+        parts=[(uid, "", b"")],
+        dropped=[("a04000", "x"), ("a00001", "x")],
+        facts=[(0, uid, 1, b"")],
+        consumed=[row[:1] for row in mail] or [(0,)],
+        published=[(0, 1)],
+    )
+    await store.commit(lease, number, changes)
+    await store.release(lease, [INGRESS])
+
+
+async def turn_in_a_crowd(url, store, analyzed, before_the_turn):
+    lease = await join(store, partitions=range(64))
+    if analyzed == "small":
+        await sql(url, "ANALYZE")
+    await take_a_turn(store, lease, 1)  # so that any plan that is kept is made while the tables are small
+    if analyzed == "drained":
+        for _ in range(100):
+            await store.post(message("m", bytes(1000)))
+        await sql(url, "DELETE FROM messages")
+        await sql(url, "VACUUM ANALYZE messages")
+    await store.commit(lease, 2, crowd())
+    if analyzed == "large":
+        await sql(url, "ANALYZE")
+    await before_the_turn()
+    await take_a_turn(store, lease, 3)
+
+
+@pytest.mark.parametrize("database", ["sqlite"])
+async def test_sqlite_runs_fewer_instructions_than_there_are_rows(url, store):
+    hundreds = []
+
+    async def begin_counting():
+        for connection in (store.database._reader, store.database._writer):
+            await connection.set_progress_handler(lambda: hundreds.append(1), 100)
+
+    await turn_in_a_crowd(url, store, None, begin_counting)
+    assert 0 < 100 * len(hundreds) < 2 * ROWS  # reading a row takes at least two
+
+
+@pytest.mark.parametrize("analyzed", ["never", "small", "drained", "large"])
+@pytest.mark.parametrize("database", ["postgres"])
+async def test_postgres_reads_far_fewer_rows_than_there_are(url, analyzed):
+    async def nothing():
+        pass
+
+    async def all_have_reported():
+        return not await sql(url, "SELECT 1 FROM pg_stat_activity WHERE application_name LIKE 'ctrlflow%'")
+
+    async with opened(url) as store:
+        await turn_in_a_crowd(url, store, analyzed, nothing)
+    await once(all_have_reported)
+    read = await sql(
+        url,
+        "SELECT relname, seq_tup_read FROM pg_stat_user_tables WHERE relname != 'leases' UNION ALL "
+        "SELECT indexrelname, idx_tup_read FROM pg_stat_user_indexes WHERE relname != 'leases'",
+    )
+    assert dict(read)["actors_by_id"] > 0
+    assert {name: rows for name, rows in read if rows > ROWS / 10} == {}
