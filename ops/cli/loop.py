@@ -1,6 +1,7 @@
 """The event loop that a command runs in, with its logs and the signals that stop it."""
 
 import asyncio
+import gc
 import os
 import signal
 import threading
@@ -23,6 +24,7 @@ _ECHO_S = 0.3  # a wrapper such as `timeout` passes on the Ctrl-C that we have h
 
 def run_in_loop(work: Coroutine[Any, Any, T], given: Namespace, out: Output) -> T:
     """Raises KeyboardInterrupt, once the work has tidied up, if a signal stopped it."""
+    gc.enable()
     with closing(work), asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
         log_to(out, given.log_level)
         task = runner.get_loop().create_task(work)

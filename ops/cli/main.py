@@ -1,5 +1,6 @@
 """The `ctrlflow` command: its table of commands, and how every one of them ends."""
 
+import gc
 import io
 import os
 import sys
@@ -54,9 +55,12 @@ def main() -> None:
     sys.stdout = sys.stderr = io.TextIOWrapper(
         io.BufferedWriter(_Forgiving(2, "w", closefd=False)), "utf-8", "backslashreplace", line_buffering=True
     )
+    gc.disable()  # until an event loop starts: imports make little garbage, and collecting slows `check`
     status = execute(sys.argv[1:], stdout, sys.stderr)
     with suppress(OSError):
         stdout.close()
+    if not gc.isenabled():
+        gc.freeze()  # no step has run, so the collection at exit has nothing to close
     sys.exit(status)
 
 
