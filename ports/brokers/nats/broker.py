@@ -11,6 +11,7 @@ from ctrlflow.definitions.subjects import Subjects
 from ctrlflow.ports.broker import BrokerUnavailable, Ingress, Unsubscribe
 from ctrlflow.ports.brokers import refusals
 from ctrlflow.ports.brokers.access import NatsAccess
+from ctrlflow.ports.brokers.nats.cluster_ingress import ClusterIngress
 from ctrlflow.ports.brokers.nats.connection import NO_RESPONDERS, Connection
 from ctrlflow.ports.brokers.nats.events import EventPublisher, stored_at
 from ctrlflow.ports.brokers.nats.ingress import NatsIngress
@@ -31,7 +32,7 @@ class NatsBroker:
         self._limits = limits
         self._streams = Streams(link, subjects, limits, replicas)
         self._events = EventPublisher(link, self._streams)
-        self._reader: NatsIngress | None = None
+        self._reader: NatsIngress | ClusterIngress | None = None
         self._servers: dict[Serving, Unsubscribe] = {}
         self._is_worker = False
         self._restoring: asyncio.Task[None] | None = None
@@ -103,7 +104,10 @@ class NatsBroker:
     def read_ingress(self, epoch: int) -> Ingress:
         if self._reader:
             self._reader.retire()
-        self._reader = NatsIngress(self._link, self._streams, epoch)
+        if self._link.connection.wire.clustered:
+            self._reader = ClusterIngress(self._link, self._streams)
+        else:
+            self._reader = NatsIngress(self._link, self._streams, epoch)
         return self._reader
 
     async def publish_events(self, events: Sequence[tuple[str, bytes]]) -> None:

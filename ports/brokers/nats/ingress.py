@@ -1,4 +1,4 @@
-"""Reads the ingress stream in order.
+"""Reads the ingress stream of a single server in order.
 
 A JetStream consumer gives a lost message again only after later ones. So one is trusted only while its
 deliveries are numbered without a gap, on the connection that made it. At any doubt it is replaced, and a
@@ -28,13 +28,18 @@ from ctrlflow.ports.brokers.nats.streams import (
 )
 from ctrlflow.ports.brokers.nats.wire import Message
 
-_IDLE_S = 1.0
+IDLE_S = 1.0
 # One pull stays open for many fetches, so a message comes with no round trip. The next is sent only
 # when all that came has been fetched, which bounds the memory here and the server's buffer for us.
 _PULL_MESSAGES = 2048
 _PULL_BYTES = 8 * MIB
 _PULL_EXPIRED = 408
 _LONGEST_TRACEPARENT = 256
+
+
+def traceparent_of(message: Message) -> str | None:
+    trace = message.header("traceparent")
+    return trace if trace and len(trace) <= _LONGEST_TRACEPARENT else None
 
 
 class _Consumer:
@@ -76,11 +81,11 @@ class _Consumer:
         if self._pull_owes <= 0 or loop.time() >= self._pull_ends:
             self._pulls += 1
             self._pull_subject = f"{self.connection.inbox}.{self._name}.{self._pulls}"
-            self._pull_owes, self._pull_ends = _PULL_MESSAGES, loop.time() + _IDLE_S
+            self._pull_owes, self._pull_ends = _PULL_MESSAGES, loop.time() + IDLE_S
             pull = {
                 "batch": _PULL_MESSAGES,
                 "max_bytes": max(_PULL_BYTES, 2 * self.connection.max_payload),
-                "expires": int(_IDLE_S * 1e9),
+                "expires": int(IDLE_S * 1e9),
             }
             subject = f"$JS.API.CONSUMER.MSG.NEXT.{self._stream}.{self._name}"
             await self.connection.tell(subject, msgspec.json.encode(pull), self._pull_subject)
@@ -132,9 +137,7 @@ class _Consumer:
             return
         self._received += 1
         self._pull_owes -= 1
-        trace = message.header("traceparent") if message.headers else None
-        if trace and len(trace) > _LONGEST_TRACEPARENT:
-            trace = None
+        trace = traceparent_of(message) if message.headers else None
         self.unread.append(
             Delivery(message.subject, message.data, int(sequence), int(time_ns), trace, message.reply)
         )
@@ -154,7 +157,7 @@ class NatsIngress:
 
     async def fetch(self, limit: int) -> Sequence[Delivery]:
         loop = asyncio.get_running_loop()
-        until = loop.time() + _IDLE_S
+        until = loop.time() + IDLE_S
         consumer = self._consumer
         if self._closed or consumer is None or not consumer.is_trusted:
             consumer = await self._replace()
@@ -188,7 +191,7 @@ class NatsIngress:
         if self._closed:
             await asyncio.sleep(0)  # A caller's loop must not starve the others.
             raise BrokerUnavailable("This reader of the ingress stream was closed or replaced.")
-        connection = await self._link.ready(_IDLE_S)
+        connection = await self._link.ready(IDLE_S)
         try:
             await self._delete_others(connection)
         except JetStreamError as error:

@@ -46,6 +46,11 @@ class Link:
         await self._connect(self._addresses)
         self._keeper = asyncio.create_task(self._keep_open())
 
+    @property
+    def known_servers(self) -> int:
+        """At least how many the cluster has, by the URL or by its own word."""
+        return max(len(self._addresses), 1 + len(self.connection.wire.discovered_servers))
+
     async def ready(self, timeout: float) -> Connection:
         """An open connection, as soon as there is one."""
         if self.connection.is_open:

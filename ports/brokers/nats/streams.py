@@ -27,6 +27,8 @@ _NO_LEADER = 10008
 _SHORTEST_AGE_MS = 100  # the server refuses less
 _ELECTION_S = 20.0
 _REFUSALS_BY_RACE = 3
+_REPLICAS = 3
+_JOINING_S = 3.0
 
 Json = dict[str, Any]
 log = structlog.get_logger()
@@ -132,14 +134,25 @@ class Streams:
 
     async def _make(self, connection: Connection, config: Json) -> None:
         call = f"STREAM.CREATE.{config['name']}"
-        replicas = self._replicas or (3 if connection.wire.clustered else 1)
-        try:
-            await call_api(connection, call, config | {"num_replicas": replicas}, TIMEOUT_S)
-        except JetStreamError as error:
-            if self._replicas or replicas == 1 or error.number not in _TOO_FEW_SERVERS:
-                raise
-            await call_api(connection, call, config | {"num_replicas": 1}, TIMEOUT_S)
-            log.warning("the cluster has too few servers to replicate the stream", stream=config["name"])
+        clustered, loop = connection.wire.clustered, asyncio.get_running_loop()
+        replicas, deadline = self._replicas or (_REPLICAS if clustered else 1), loop.time() + _JOINING_S
+        while True:
+            try:
+                await call_api(connection, call, config | {"num_replicas": replicas}, TIMEOUT_S)
+                return
+            except JetStreamError as error:
+                if not clustered or replicas == 1 or error.number not in _TOO_FEW_SERVERS:
+                    raise
+                # A node that is merely late or down must not leave the stream unreplicated for good.
+                if loop.time() < deadline:
+                    await asyncio.sleep(0.2)
+                elif self._replicas or self._link.known_servers >= _REPLICAS:
+                    raise
+                else:
+                    replicas = 1
+                    log.warning(
+                        "the cluster has too few servers to replicate the stream", stream=config["name"]
+                    )
 
 
 def _explain(error: JetStreamError, connection: Connection) -> CtrlflowError:
@@ -150,7 +163,7 @@ def _explain(error: JetStreamError, connection: Connection) -> CtrlflowError:
             "messages there. Start the server with -js, or enable JetStream for the account.",
         )
     if error.number in _TOO_FEW_SERVERS:
-        remedy = "Ask for fewer replicas, or add servers to the cluster."
+        remedy = "Start all the cluster's servers, add more, or ask for fewer replicas."
     elif "storage" in error.description:
         remedy = f"Give JetStream more disk, or lower {setting('max_event_bytes')}."
     else:

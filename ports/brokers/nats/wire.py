@@ -51,6 +51,12 @@ class Wire(Client):
         super().__init__()
         self._ps = self._framer = _Framer(self)
 
+    async def _process_connect_init(self) -> None:
+        await super()._process_connect_init()
+        # nats-py never tells its protocol of the TLS under it, and asyncio would complain of that at the end.
+        writer = self._transport._io_writer  # type: ignore[union-attr]
+        writer._protocol._over_ssl = writer.get_extra_info("sslcontext") is not None
+
     @property
     def clustered(self) -> bool:
         return "cluster" in self._server_info

@@ -114,6 +114,16 @@ async def test_mutual_tls(tmp_path):
             assert cause in (await refused_connection(server.url, access=access)).message
 
 
+async def test_a_tls_connection_ends_quietly(tmp_path, caplog):
+    ca, _ = certificate(tmp_path, "server")
+    with NatsServer(tmp_path, 'tls { cert_file: "server.pem", key_file: "server.key" }') as server:
+        async with connected(server.url, access=NatsAccess(tls_ca=ca)):
+            with capture_logs() as logs:
+                server.stop()
+                await until(lambda: logs)
+    assert caplog.messages == []
+
+
 async def test_tls_is_never_given_up_silently(server):
     assert "TLS failed" in (await refused_connection(server.url.replace("nats:", "tls:"))).message
 
