@@ -4,6 +4,7 @@ A round's runs must all finish before the next fault, so that no later kill or r
 """
 
 import asyncio
+import math
 import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -15,7 +16,7 @@ from ctrlflow.definitions.limits import Limits
 from ctrlflow.ops.chaos.evidence import gather
 from ctrlflow.ops.chaos.faults import FAULTS, WIPE, Missed
 from ctrlflow.ops.chaos.judge import Violation, judge
-from ctrlflow.ops.chaos.ledger import Entry, Executed, Struck
+from ctrlflow.ops.chaos.ledger import Entry, Executed, Revived, Struck
 from ctrlflow.ops.chaos.report import Report, summarise
 from ctrlflow.ops.chaos.rig import Rig
 from ctrlflow.ops.chaos.senders import Senders
@@ -27,7 +28,8 @@ from ctrlflow.ops.wiring import open_store
 from ctrlflow.ports.stores.sql_store import SqlStore
 
 _RUNS_PER_S = 100
-_SHORTEST_ROUND_S = 1.5
+_SHORTEST_ROUND_S = 1.0
+_CATCH_UP_S = 15
 
 
 class Experiment:
@@ -139,12 +141,23 @@ class Experiment:
 
     async def _recover(self) -> None:
         since = time.monotonic()
+        overdue_at = since + _CATCH_UP_S
 
         async def all_at_work() -> bool:
             return self._rig.roster.all_at_work(since)
 
+        async def broker_is_whole() -> bool:
+            nonlocal overdue_at
+            lagging = await self._rig.lagging_nodes()
+            if lagging and time.monotonic() > overdue_at:
+                # A replica can fail to catch up for good, and the next fault would then leave no majority.
+                await asyncio.to_thread(lagging[0].restart)
+                self._rig.ledger.write(Revived(lagging[0].folder.name))
+                overdue_at = math.inf
+            return lagging == []
+
         await self._wait("Not every worker took up work", all_at_work)
-        await self._wait("The streams did not regain their replicas", self._rig.broker_is_whole)
+        await self._wait("The streams did not regain their replicas", broker_is_whole)
 
     async def _wait(self, failure: str, condition: Callable[[], Awaitable[bool]]) -> None:
         """For as long as the ledger grows, and then for as long as the patience lasts."""

@@ -54,7 +54,13 @@ class Struck(msgspec.Struct, frozen=True, tag=True):
     in_flight: int
 
 
-Entry = Executed | Acknowledged | Ousted | Struck
+class Revived(msgspec.Struct, frozen=True, tag=True):
+    """A NATS node was restarted because its replica did not catch up by itself."""
+
+    node: str
+
+
+Entry = Executed | Acknowledged | Ousted | Struck | Revived
 
 _read_lines = msgspec.json.Decoder(Entry).decode_lines
 

@@ -7,7 +7,7 @@ import msgspec
 
 from ctrlflow.ops.chaos.evidence import Evidence
 from ctrlflow.ops.chaos.judge import Violation
-from ctrlflow.ops.chaos.ledger import Acknowledged, Entry, Executed, Ousted, Struck
+from ctrlflow.ops.chaos.ledger import Acknowledged, Entry, Executed, Ousted, Revived, Struck
 from ctrlflow.ops.chaos.rig import Plan
 
 _EXAMPLES = 5  # of each kind of violation
@@ -23,6 +23,7 @@ class Report(msgspec.Struct, rename="camel"):
     steps_executed: int
     steps_executed_again: int
     workers_deposed: int
+    nodes_revived: int
     events: int
     events_dropped_by_a_replica: int  # the broker's loss, after it had acknowledged them
     faults: dict[str, int]
@@ -41,7 +42,7 @@ class Report(msgspec.Struct, rename="camel"):
             f"messages acknowledged: {self.messages_acknowledged:,}; repeats: {self.messages_repeated:,}",
             f"steps executed: {self.steps_executed:,}; executed again: {self.steps_executed_again:,}",
             f"events: {self.events:,}; missing from a NATS replica: {self.events_dropped_by_a_replica:,}",
-            f"workers deposed: {self.workers_deposed}",
+            f"workers deposed: {self.workers_deposed}; lagging NATS nodes restarted: {self.nodes_revived}",
             f"faults: {sum(self.faults.values())} of {plan.faults}; fewest runs in flight at one: {fewest}",
             *(f"  {kind}: {times}" for kind, times in self.faults.items()),
             *(f"  {kind}: NOT DONE, as {why}" for kind, why in self.not_done.items()),
@@ -69,6 +70,7 @@ def summarise(
         steps_executed=len(steps),
         steps_executed_again=len(steps) - len(set(steps)),
         workers_deposed=sum(isinstance(each, Ousted) and each.until is not None for each in entries),
+        nodes_revived=sum(isinstance(each, Revived) for each in entries),
         events=sum(map(len, evidence.histories.values())),
         events_dropped_by_a_replica=evidence.dropped_by_a_replica,
         faults=dict(sorted(Counter(fault.kind for fault in faults).items())),

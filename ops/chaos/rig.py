@@ -119,15 +119,16 @@ class Rig:
         leader = info and info.cluster and info.cluster.leader
         return next((node for node in self.nodes if node.folder.name == leader), None)
 
-    async def broker_is_whole(self) -> bool:
-        """Whether each stream has a leader, and a current replica on every other node."""
+    async def lagging_nodes(self) -> list[NatsServer] | None:
+        """Those whose replica of a stream is not current, or None while a stream has no leader."""
+        lagging: set[str | None] = set()
         for name in (INGRESS_STREAM, EVENTS_STREAM):
-            if not (info := await self.stream(name)):
-                return False
-            replicas = (info.cluster and info.cluster.replicas) or []
-            if sum(bool(replica.current) for replica in replicas) != len(self.nodes) - 1:
-                return False
-        return True
+            info = await self.stream(name)
+            replicas = (info and info.cluster and info.cluster.replicas) or []
+            if not info or len(replicas) != len(self.nodes) - 1:
+                return None
+            lagging.update(replica.name for replica in replicas if not replica.current)
+        return [node for node in self.nodes if node.folder.name in lagging]
 
     def _new_host(self) -> Place:
         return self.sandbox.add_host() if self.sandbox else HERE
