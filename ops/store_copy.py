@@ -37,7 +37,7 @@ async def copy_store(settings: Settings, to: str) -> Copied:
 
 async def back_up(settings: Settings, file: Path) -> Copied:
     """Write the store as it is at one moment to a new SQLite file. Workers may be running."""
-    file = file.expanduser().absolute()
+    file = file.absolute()
     async with _opened(settings, create=False) as source:
         with _new_file(file) as draft:
             async with _opened(replace(settings, store=str(draft))) as target:

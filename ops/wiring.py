@@ -1,6 +1,8 @@
 """Chooses the adapters that the settings ask for, and puts a worker together from them."""
 
 import asyncio
+import os
+import re
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.util import find_spec
@@ -26,6 +28,8 @@ from ctrlflow.ports.stores.sql_store import SqlStore
 from ctrlflow.ports.stores.sqlite import SqliteDatabase
 from ctrlflow.ports.stores.upkeep import KeptDatabase
 
+_MEANT_FOR_POSTGRES = re.compile(r"^postgres(ql)?:|(^| )(host|dbname|password)=")
+
 
 def sqlite_path(settings: Settings) -> Path | None:
     """The store's file, unless it is on a database server."""
@@ -33,7 +37,10 @@ def sqlite_path(settings: Settings) -> Path | None:
         return settings.data / "store.sqlite"
     scheme, separator, rest = settings.store.partition("://")
     if not separator:
-        return Path(settings.store).expanduser()
+        if _MEANT_FOR_POSTGRES.search(settings.store):  # a file of that name would be a store of its own
+            message = "The store is no URL. Write it as postgresql://USER:PASSWORD@HOST:5432/DATABASE."
+            raise CtrlflowError("invalid-setting", message)
+        return Path(os.path.expanduser(settings.store))
     if scheme == "sqlite":
         return Path(rest.removeprefix("/"))
     if scheme in ("postgresql", "postgres"):

@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from contextlib import aclosing
+from functools import partial
 
 import nats
 import pytest
@@ -37,8 +38,8 @@ def bundle(tmp_path):
 
 
 async def finish_all(client):
-    for id in IDS:
-        await eventually(lambda: client.signal(id, "job", "done", id, signal_id="once"))  # noqa: B023
+    signals = (partial(client.signal, id, "job", "done", id, signal_id="once") for id in IDS)
+    await asyncio.gather(*map(eventually, signals))
     assert [(await client.result(id)).output for id in IDS] == IDS
 
 
@@ -53,8 +54,7 @@ async def test_steps_that_end_while_the_database_is_down_are_not_repeated(tmp_pa
         options = {"store": server.url, "data": tmp_path / "data", "services": note, "lease": 600}
         async with Engine(bundle, **options) as one, Engine(**options):
             await once(lambda: shared_evenly(store))
-            for id in IDS:
-                await one.start("t.Flow", id=id)
+            await asyncio.gather(*(one.start("t.Flow", id=id) for id in IDS))
             await until(lambda: len(calls) == len(IDS))
             before = await store.members()
             await server.crash()

@@ -118,6 +118,17 @@ async def test_a_path_or_a_scheme_that_cannot_be_a_store_is_named(tmp_path):
     )
 
 
+@pytest.mark.parametrize("url", ["postgresql:/me:hunter2@db/flows", "user=me password=hunter2 host=db"])
+async def test_a_mistyped_url_does_not_become_a_file(url, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    error = await refused(url)
+    assert (error.code, "hunter2" in error.message, list(tmp_path.iterdir())) == (
+        "invalid-setting",
+        False,
+        [],
+    )
+
+
 async def test_a_file_may_have_any_name(tmp_path):
     file = tmp_path / "my orders ?#%41 注文" / "store?mode=ro"
     async with opened(f"sqlite:///{file}") as store:
