@@ -92,9 +92,17 @@ class Experiment:
         chance = Random(f"{self._plan.seed} {number}")
         lasts_s = max(len(runs) / _RUNS_PER_S, _SHORTEST_ROUND_S)
 
+        # However slow the machine, the fault finds runs in flight, and others start while it lasts.
+        struck, before = asyncio.Event(), math.ceil(len(runs) * chance.uniform(0.3, 0.5))
+
         async def order(run: str, place: int) -> None:
-            await asyncio.sleep(lasts_s * place / len(runs))
-            await self._senders.order(run)
+            if place >= before:
+                await struck.wait()
+            await asyncio.sleep(lasts_s * (place if place < before else place - before) / len(runs))
+            await self._senders.order(run, ends_after=struck if place % 10 == 0 else None)
+
+        async def under_way() -> bool:
+            return runs[0] in self._begun and len(self._begun.intersection(runs)) >= 0.8 * before
 
         async def all_sent() -> bool:
             return all(task.done() for task in sending)
@@ -104,8 +112,10 @@ class Experiment:
 
         sending = [asyncio.create_task(order(run, place)) for place, run in enumerate(runs)]
         try:
+            await self._wait("The runs did not begin", under_way)
+            struck.set()
             if kind:
-                await self._strike(kind, runs, chance)
+                await self._strike(kind, chance)
             await self._wait("The broker did not acknowledge the senders", all_sent)
             await asyncio.gather(*sending)
             if kind == WIPE:
@@ -119,17 +129,9 @@ class Experiment:
             for task in sending:
                 task.cancel()
 
-    async def _strike(self, kind: str, runs: Sequence[str], chance: Random) -> None:
-        enough = len(runs) * chance.uniform(0.2, 0.5)
-
-        async def under_way() -> bool:
-            return len(self._begun.intersection(runs)) > enough
-
-        await self._wait("The runs did not begin", under_way)
+    async def _strike(self, kind: str, chance: Random) -> None:
         at, in_flight = time.monotonic(), len(self._begun - self._finished)
         try:
-            if not in_flight:
-                raise Missed
             what = await FAULTS[kind](self._rig, chance)
         except Missed:
             what = "had no effect, and is not counted"

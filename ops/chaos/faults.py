@@ -128,7 +128,10 @@ async def wipe_broker(rig: Rig, chance: Random) -> str:
     # With the workers stopped for a moment, the broker surely holds messages that nobody has committed.
     for worker in rig.workers.values():
         worker.freeze()
-    await asyncio.sleep(0.3)
+    for _ in range(100):
+        await asyncio.sleep(0.05)
+        if (ingress := await rig.stream(INGRESS_STREAM)) and ingress.state.messages >= 30:
+            break
     for node in rig.nodes:
         node.kill()
     for worker in rig.workers.values():

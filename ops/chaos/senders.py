@@ -51,12 +51,14 @@ class Senders:
         self._ledger = ledger
         self._seed = seed
 
-    async def order(self, run: str) -> None:
+    async def order(self, run: str, ends_after: asyncio.Event | None) -> None:
         """Returns once the start and every signal have been acknowledged."""
         chance = Random(f"{self._seed} {run}")
         messages: list[int | None] = list(range(SIGNALS))
         messages.insert(1 if chance.random() < _EARLY else 0, None)
         for sent, message in enumerate(messages, 1):
+            if ends_after and sent == len(messages):
+                await ends_after.wait()
             await self._send(run, message, chance)
             if chance.random() < _TWICE:
                 await self._send(run, chance.choice(messages[:sent]), chance)

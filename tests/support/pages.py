@@ -3,8 +3,7 @@
 - A block that follows a line such as `steps.py`: is saved as that file.
 - In a `console` block, each `$ command` runs in one shell, in a folder with a copy of examples/. It must
   exit with 0, or as a closing `# exit 3` says. One that ends in `&` runs until the page ends.
-- The lines under a command must be among those that it prints, in that order. `...` stands for any text, and
-  `<a-name>` for one word, which later commands use by the same name.
+- The lines under a command must be among those that it prints, in that order. `...` stands for any text.
 """
 
 import asyncio
@@ -23,7 +22,6 @@ from tests.support.nats import until
 
 ROOT = Path(__file__).parents[2]
 _BLOCK = re.compile(r"(?:^`([\w/.-]+)`:\n\n)?^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
-_NAME = r"<[a-z-]+>"
 
 
 def environment(programs=Path(sys.executable).parent):
@@ -55,7 +53,6 @@ async def follow(page, folder):
 class Shell:
     def __init__(self, folder):
         self._folder = folder
-        self._words = {}
         self._count = 0
 
     def __enter__(self):
@@ -77,35 +74,24 @@ class Shell:
         output, status = (self._folder / f".{self._count}.{what}" for what in ("output", "status"))
         output.touch()
         status.touch()
-        command = re.sub(_NAME, lambda name: self._words[name[0]], command)
         script = f"{{ {command}\n}} </dev/null >'{output}' 2>&1; echo $? >'{status}'\n"
         self._bash.stdin.write(script.encode())
         self._bash.stdin.flush()
         with suppress(asyncio.TimeoutError):
             await until(status.read_text)
             if command.endswith("&"):
-                await until(lambda: not self._unprinted(lines, output.read_text("utf-8")))
+                await until(lambda: not _first_unprinted(lines, output.read_text("utf-8")))
         printed = output.read_text("utf-8")
         expected = re.search(r"# exit (\d+)$", command)
         assert status.read_text().strip() == (expected[1] if expected else "0"), f"$ {command}\n{printed}"
-        missing = self._unprinted(lines, printed)
+        missing = _first_unprinted(lines, printed)
         assert not missing, f"$ {command}\ndid not print\n{missing}\nin\n{printed}"
 
-    def _unprinted(self, lines, printed):
-        """The first line that is missing."""
-        rest = iter(printed.splitlines())
-        for line in lines:
-            parts = re.split(rf"(\.\.\.|{_NAME}| +)", line.strip())
-            pattern = "".join(map(_pattern, parts))
-            if line.strip() != "...":
-                found = next((match for each in rest if (match := re.fullmatch(pattern, each.strip()))), None)
-                if not found:
-                    return line
-                self._words.update(zip(re.findall(_NAME, line), found.groups(), strict=True))
-        return None
 
-
-def _pattern(part):
-    if re.fullmatch(_NAME, part):
-        return r"(\S+)"
-    return ".*" if part == "..." else " +" if part.isspace() else re.escape(part)
+def _first_unprinted(lines, printed):
+    rest = (" ".join(line.split()) for line in printed.splitlines())
+    for line in lines:
+        pattern = ".*".join(map(re.escape, " ".join(line.split()).split("...")))
+        if pattern != ".*" and not any(re.fullmatch(pattern, each) for each in rest):
+            return line
+    return None
