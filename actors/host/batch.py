@@ -41,6 +41,7 @@ class Batch:
         self.changes = Changes()
         self.notices: list[tuple[str, bytes]] = []  # subject and data, published at most once
         self.events: list[tuple[str, bytes]] = []
+        self.pressing = False  # it tells of an end or a wait, which somebody may be waiting to hear of
 
     def post(self, message: Message) -> None:
         row = message_row(message)
@@ -69,6 +70,7 @@ class Batch:
         )
         event = encode(fact)
         self.changes.facts.append((partition, id, 1, event))
+        self.pressing = True
         self.events.append((self._around.subjects.events("message", id) + "rejected", event))
 
     def record(self, resident: Resident, summary: Summary | None, runner: int | None, now: int) -> None:
@@ -83,6 +85,7 @@ class Batch:
             return
         if turn.facts:
             self._record_facts(resident, now)
+            self.pressing |= not summary.busy
         if summary != resident.summary or runner != resident.runner:
             changes.actors.append(resident.row(summary, runner))
             resident.stored, resident.summary, resident.runner = True, summary, runner

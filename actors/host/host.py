@@ -49,6 +49,7 @@ class Host:
         self._lease = lease
         self._publisher = publisher
         self._around = around
+        self._loop = asyncio.get_running_loop()
         self.residents = Residents(kinds, lease, around)
         self.backlog = Backlog(around.store, lease)
         self.between_turns = asyncio.Lock()
@@ -80,7 +81,7 @@ class Host:
         if self._ended:
             raise TermEnded
         add(self._batch)
-        self._waiters.append(asyncio.get_running_loop().create_future())
+        self._waiters.append(self._loop.create_future())
         self._stirred.set()
         await self._waiters[-1]
 
@@ -181,10 +182,12 @@ class Host:
             for number, outcome, at in agenda.reports:
                 if resident.tasks.pop(number, None):
                     actor.report(number, outcome, at)
-            verdicts = [self._deliver(resident, message, seen, now) for message in agenda.mail]
-            actor.settle(now)
+            verdicts = [(message, self._deliver(resident, message, seen, now)) for message in agenda.mail]
+            if actor.unsettled:
+                actor.settle(now)
             summary = actor.summary()
-            runs = summary is not None and summary.busy and self._admit(resident, agenda.queued)
+            busy = summary is not None and summary.busy
+            runs = busy and (resident in self.residents.active or self._admit(resident, agenda.queued))
             commands = actor.take_commands(now) if runs and resident.partition not in self.leaving else ()
         except Exception:
             log.exception(
@@ -194,14 +197,13 @@ class Host:
                 batch.reject(message, _unreadable(message))
             self._evict(resident)
             return None
-        for message, verdict in zip(agenda.mail, verdicts, strict=True):
+        for message, verdict in verdicts:
             if isinstance(verdict, CtrlflowError):
                 batch.reject(message, verdict)
             else:
                 batch.accept(message)
                 if verdict:
                     batch.changes.seen.append(verdict)
-        busy = summary is not None and summary.busy
         batch.record(resident, summary, self._lease.epoch if runs else NO_RUNNER if busy else None, now)
         if not runs:
             self.residents.active.pop(resident, None)
@@ -226,20 +228,19 @@ class Host:
         return key
 
     def _admit(self, resident: Resident, queued: bool) -> bool:
-        """Whether a busy actor may have its commands carried out now, or must wait in the store."""
-        if resident not in self.residents.active:
-            # Work of its own, such as clearing up after a cancellation, takes no room for long.
-            if not resident.actor.unsettled and (self._room() <= 0 or (self.backlog.crowded and not queued)):
-                self.backlog.set_aside()
-                return False
-            self.residents.activate(resident)
+        """Whether a newly busy actor may have its commands carried out now, or must wait in the store."""
+        # Work of its own, such as clearing up after a cancellation, takes no room for long.
+        if not resident.actor.unsettled and (self._room() <= 0 or (self.backlog.crowded and not queued)):
+            self.backlog.set_aside()
+            return False
+        self.residents.activate(resident)
         return True
 
     async def _commit(self, batch: Batch) -> None:
-        time, lease_s = asyncio.get_running_loop().time, self._lease.duration_ms / 1000
+        time, lease_s = self._loop.time, self._lease.duration_ms / 1000
         batch.changes.published = self._publisher.take_cursors()
         leased_until = time() + lease_s
-        self._publisher.add(await self._write(batch.changes), batch.events)
+        self._publisher.add(await self._write(batch.changes), batch.events, batch.pressing)
         # After a stall, another worker may long since have run the steps that this commit calls for.
         while time() >= leased_until:
             leased_until = time() + lease_s
@@ -259,7 +260,7 @@ class Host:
                 task.cancel()
         actor.turn.clear()
         for number, command in commands:
-            resident.tasks[number] = asyncio.create_task(self._perform(resident, number, command))
+            resident.tasks[number] = self._loop.create_task(self._perform(resident, number, command))
         if summary and summary.wake_at is not None:
             self.on_deadline(summary.wake_at)
         if resident in self.residents.active:

@@ -22,6 +22,7 @@ Events = list[tuple[str, bytes]]
 _MOST_QUEUED = 50_000
 _PAGE = 500
 _SAVE_EVERY_S = 0.2
+_GATHER_S = 0.01
 
 _read_fact = msgspec.json.Decoder(Fact).decode
 
@@ -37,6 +38,7 @@ class Publisher:
         self._queued = 0
         self._behind = False  # the store has Facts that the queue has not
         self._stirred = asyncio.Event()
+        self._gathering: asyncio.TimerHandle | None = None
         self._saved_at = 0.0
         self.unsaved = False
         self.idle = asyncio.Event()
@@ -53,13 +55,17 @@ class Publisher:
     def forget(self, partitions: Collection[int]) -> None:
         self._cursors = {p: position for p, position in self._cursors.items() if p not in partitions}
 
-    def add(self, position: int, events: Events) -> None:
+    def add(self, position: int, events: Events, pressing: bool = True) -> None:
+        """Unless they are `pressing`, they wait a moment for others to share the broker's round trip."""
         self._queue.append((position, events))
         self._queued += len(events) + 1
         if self._queued > _MOST_QUEUED and len(self._queue) > 1:
             self._fall_behind()
         self.idle.clear()
-        self._stirred.set()
+        if pressing:
+            self._stirred.set()
+        elif not self._gathering:
+            self._gathering = asyncio.get_running_loop().call_later(_GATHER_S, self._stirred.set)
 
     def take_cursors(self) -> list[tuple[int, int]]:
         """The cursors to save with a commit: now and then, since a stale one only repeats a few events."""
@@ -77,13 +83,15 @@ class Publisher:
             await self._stirred.wait()
             self._stirred.clear()
             await patiently("publish events", self._publish_all)
-            if not self._stirred.is_set():
+            if not (self._stirred.is_set() or self._queue):
                 self.idle.set()
 
     async def _publish_all(self) -> None:
         try:
-            while self._behind or self._queue:
-                await (self._publish_from_store() if self._behind else self._publish_queue())
+            while self._behind:
+                await self._publish_from_store()
+            if self._queue:
+                await self._publish_queue()
         except CtrlflowError:
             self._fall_behind()
             raise
@@ -130,6 +138,9 @@ class Publisher:
     def _empty_queue(self) -> None:
         self._queue.clear()
         self._queued = 0
+        if self._gathering:
+            self._gathering.cancel()
+            self._gathering = None
 
     def _subject(self, position: int, event: bytes) -> str | None:
         try:

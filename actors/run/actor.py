@@ -75,7 +75,8 @@ class RunActor:
     def report(self, command: int, outcome: Outcome, now: int) -> None:
         assert self._interpreter
         self._interpreter.answer_call(command, outcome, now)
-        self.settle(now)
+        if self.unsettled:
+            self.settle(now)
 
     def interrupted(self) -> None:
         if self._interpreter:

@@ -9,6 +9,10 @@ from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.revision import Revision
 from ctrlflow.ports.store import RETRY_S, Store, StoreUnavailable
 
+# How long a worker goes by what it has read of a flow's newest revision. A deploy that replaces one waits
+# as long, and so is live everywhere when it returns.
+TRUSTED_S = 0.05
+
 
 class Flow:
     """One revision of a flow."""
@@ -29,19 +33,27 @@ class Flow:
 class Catalog:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._flows: dict[str, Flow] = {}
+        self.known: dict[str, Flow] = {}  # the revisions that have been read, by their ids
         self._reading = asyncio.Lock()
+        self._newest: dict[str, str] = {}
+        self._trusted_until = 0.0
 
     async def revision(self, id: str) -> Flow:
-        if id not in self._flows:
+        if id not in self.known:
             async with self._reading:
-                if id not in self._flows:
-                    self._flows[id] = Flow(id, await self._store.revision(id))
-        return self._flows[id]
+                if id not in self.known:
+                    self.known[id] = Flow(id, await self._store.revision(id))
+        return self.known[id]
 
     async def current(self, names: Collection[str]) -> dict[str, str]:
-        """The newest revision of each flow that is deployed. Never cached, so a deploy is live at once."""
-        return await self._store.deployed(names) if names else {}
+        """The newest revision of each flow that is deployed."""
+        now = asyncio.get_running_loop().time()
+        if now >= self._trusted_until:
+            self._newest, self._trusted_until = {}, now + TRUSTED_S
+        newest = self._newest
+        if unknown := [name for name in names if name not in newest]:
+            newest |= await self._store.deployed(unknown)
+        return {name: newest[name] for name in names if name in newest}
 
     async def newest(self, name: str) -> Flow | None:
         """For a call that is under way, which waits out an outage of the store."""

@@ -30,10 +30,11 @@ class CodeCaller(Caller):
         effects = {name: runner.adopt(effect) for name, effect in provisions.effects.items()}
         self._provisions = Provisions(effects, provisions.services)
         self._limits = limits
+        self._loop = asyncio.get_running_loop()
 
     async def call(self, command: Invoke, flow: Flow, code: Code) -> Outcome:
-        runtime = Runtime(command, flow.revision.plan.state, self._provisions, self._limits)
-        path = command.callee.path
+        runtime = Runtime(command, flow.revision.plan.state, self._provisions, self._limits, self._loop)
+        path, role = command.callee.path, command.callee.role
         try:
             function = await self._runner.load(flow.id, flow.revision, code)
             result = await function(runtime, decode(command.input.json), decode(code.config))
@@ -50,17 +51,16 @@ class CodeCaller(Caller):
         try:
             if isinstance(result, Fault):
                 return self._record(result, path)
-            return _misfit(result, command, code) or self._answer(result, command, code, runtime)
+            if role != "step" and (misfit := _misfit(result, command, code)):
+                return misfit
+            value = to_value(result, f"The result of {code.export}", self._limits)
+            if value.json == command.input.json:
+                value = command.input  # whose hash is known, and which is stored already
+            return Answer(value, None if runtime._state is None else runtime._state.writes())
         except CtrlflowError as error:
             return FaultRecord(error.code, shortened(error.message, LONGEST_MESSAGE), False, path)
         except Exception as error:  # the result's own methods are users' code too
             return self._code_error(error, path)
-
-    def _answer(self, result: object, command: Invoke, code: Code, runtime: Runtime) -> Answer:
-        value = to_value(result, f"The result of {code.export}", self._limits)
-        if value.json == command.input.json:
-            value = command.input  # whose hash is known, and which is stored already
-        return Answer(value, None if runtime._state is None else runtime._state.writes())
 
     def _record(self, fault: Fault, path: str) -> FaultRecord:
         data = decode(to_value(fault.data, f"The data of the fault {fault.code}", self._limits).json)

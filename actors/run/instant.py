@@ -77,7 +77,8 @@ async def _drive(
     try:
         while not awaited.cancelled():
             header.reached = now
-            interpreter.settle(now)
+            if interpreter.unsettled:
+                interpreter.settle(now)
             for number in turn.stops:
                 if task := tasks.pop(number, None):
                     task.cancel()

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from ctrlflow.actors.host.actor import Turn
 from ctrlflow.actors.run.commands import Answer, Identity, Invoke, Outcome
 from ctrlflow.actors.run.logic import Context, EndFlow, Enter, Finish, Next, Raise, Suspend, refuse
-from ctrlflow.actors.run.program import WHOLE_CALL, Program
+from ctrlflow.actors.run.program import Program
 from ctrlflow.actors.run.signals import Signals, outcome_of
 from ctrlflow.actors.run.state import Calling, Delegating, Field, Frame, Header, KeptSignal, Strand
 from ctrlflow.actors.run.strands import Fork, Strands
@@ -44,22 +44,17 @@ class Interpreter:
         self.strands.restore(strands)
 
     def take_commands(self, now: int) -> list[tuple[int, Invoke]]:
-        commands = []
-        for number in self.strands.unstarted:
-            strand = self.strands.calls.get(number)
-            if strand and not self.strands.overdue(strand, now):
+        commands, strands, revision, depth = [], self.strands, self.program.revision, self.header.call_depth
+        for number in strands.unstarted:
+            strand = strands.calls.get(number)
+            if strand and not strands.overdue(strand, now):
                 assert isinstance(strand.wait, Calling)
-                frame = strand.frames[-1]
+                frame, cut = strand.frames[-1], strand.wait.interruptions
                 callee = self.program.logic[frame.statement].callee(frame)
-                revision, depth, cut = (
-                    self.program.revision,
-                    self.header.call_depth,
-                    strand.wait.interruptions,
-                )
                 commands.append(
                     (number, Invoke(self.run, revision, callee, frame.value, self.state, depth, cut))
                 )
-        self.strands.unstarted.clear()
+        strands.unstarted.clear()
         return commands
 
     def answer_call(self, number: int, outcome: Outcome, now: int) -> None:
@@ -69,7 +64,8 @@ class Interpreter:
         del self.strands.calls[number]
         strand.wait = None
         self.context.now = now
-        self._record(strand.frames[-1], outcome)
+        if self.program.tells_of_calls:
+            self._record(strand.frames[-1], outcome)
         if isinstance(outcome, Answer):
             if outcome.writes:
                 self._write(outcome.writes)
@@ -91,7 +87,10 @@ class Interpreter:
 
     @property
     def unsettled(self) -> bool:
-        return bool(self.strands.leftovers or self.strands.fork_with_room() or self._next_event())
+        strands = self.strands
+        if strands.leftovers or (strands.forks and strands.fork_with_room()):
+            return True
+        return bool((self.signals.kept or strands.deadlines.soonest is not None) and self._next_event())
 
     def settle(self, now: int) -> None:
         """Do all that needs nobody else, as far as the turn's fuel goes."""
@@ -145,9 +144,13 @@ class Interpreter:
     def _follow(self, strand: Strand, move: Next | None) -> None:
         """Make moves until the strand, or the one that it hands over to, waits or ends."""
         while move is not None:
-            self.strands.touch(strand)
+            if strand.number:
+                self.strands.touch(strand)
             if isinstance(move, Suspend):
-                self._suspend(strand, move)
+                if isinstance(move.wait, Calling):
+                    self.strands.call(strand, move.wait)
+                else:
+                    self._suspend(strand, move)
                 return
             if isinstance(move, Finish):
                 frame = strand.frames.pop()
@@ -239,8 +242,6 @@ class Interpreter:
             strand = fork.strand
 
     def _record(self, frame: Frame, outcome: Outcome) -> None:
-        if frame.path == WHOLE_CALL:
-            return
         callee = self.program.logic[frame.statement].callee(frame)
         if not isinstance(outcome, Answer):
             what, data = "step.failed", self.turn.show("fault", outcome.as_value(), OUTCOME_BYTES)

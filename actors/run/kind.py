@@ -62,7 +62,7 @@ class RunKind:
 
     async def perform(self, command: Invoke) -> Outcome:
         target, path = command.callee.target, command.callee.path
-        flow = await self._catalog.revision(command.revision)
+        flow = self._catalog.known[command.revision]  # since its interpreter has the program
         if isinstance(target, Code):
             caller = self._code if command.interruptions < self._suspects.suspect_after else self._suspects
             try:

@@ -16,6 +16,7 @@ class Program:
         self.revision = revision
         self.plan = plan
         self.body = body
+        self.tells_of_calls = plan.profile != "InstantCtrlFlow"  # whether they become Facts
         self.logic: dict[str, Logic[Any]] = {}
         bodies = [body]
         while bodies:

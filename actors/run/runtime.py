@@ -101,13 +101,18 @@ class Runtime:
     __slots__ = ("_awaited", "_cancelled", "_command", "_fields", "_limits", "_loop", "_provisions", "_state")
 
     def __init__(
-        self, command: Invoke, fields: Mapping[str, StateField], provisions: Provisions, limits: Limits
+        self,
+        command: Invoke,
+        fields: Mapping[str, StateField],
+        provisions: Provisions,
+        limits: Limits,
+        loop: asyncio.AbstractEventLoop,
     ) -> None:
         self._command = command
         self._fields = fields
         self._provisions = provisions
         self._limits = limits
-        self._loop = asyncio.get_running_loop()
+        self._loop = loop
         self._state: State | None = None
         self._cancelled = False
         self._awaited: tuple[Future[Any], ...] = ()  # the effects that its threads wait for

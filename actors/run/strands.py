@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from ctrlflow.actors.host.actor import Turn
 from ctrlflow.actors.run.deadlines import Deadlines
-from ctrlflow.actors.run.program import WHOLE_CALL, Program
+from ctrlflow.actors.run.program import Program
 from ctrlflow.actors.run.signals import Signals
 from ctrlflow.actors.run.state import (
     Calling,
@@ -119,11 +119,17 @@ class Strands:
             strand = self.forks[strand.fork].strand
         return True
 
+    def call(self, strand: Strand, wait: Calling) -> None:
+        strand.wait = wait
+        strand.frames[-1].number = number = self.header.next_number()
+        self.calls[number] = strand
+        self.unstarted.append(number)
+
     def open(self, strand: Strand, wait: Wait, deadline: int | None) -> None:
         strand.wait = wait
         self.set_deadline(strand, deadline)
         self._index(strand)
-        if not isinstance(wait, Calling) and (handle := wait_handle(strand)):
+        if handle := wait_handle(strand):
             if isinstance(wait, Listening):
                 handle |= self.turn.show("config", wait.config)
                 handle |= self.turn.show("input", strand.frames[-1].value)
@@ -209,7 +215,7 @@ class Strands:
             return
         frame = strand.frames[-1]
         if isinstance(wait, Calling):
-            if frame.path != WHOLE_CALL:
+            if self.program.tells_of_calls:
                 path = self.program.logic[frame.statement].callee(frame).path
                 self.turn.facts.append(("step.cancelled", {"path": path}))
         elif handle := wait_handle(strand):

@@ -55,6 +55,10 @@ class InvalidDefinition(CtrlflowError):
         self.details = {"diagnostics": [diagnostic.as_json() for diagnostic in diagnostics]}
 
 
+def new_run_id() -> str:
+    return secrets.token_hex(8)
+
+
 @asynccontextmanager
 async def connect(settings: Settings) -> AsyncIterator["Calls"]:
     async with AsyncExitStack() as stack:
@@ -110,7 +114,7 @@ class Calls:
 
     async def start(self, flow: str, input: object, id: str | None, scope: str | None = None) -> Run:
         body = {"flow": flow, "input": input, "scope": scope}
-        return await self._send("start", secrets.token_hex(8) if id is None else id, body)
+        return await self._send("start", new_run_id() if id is None else id, body)
 
     async def signal(
         self, run: str, kind: str, key: str, payload: object, fault: object, token: str | None, id: str | None

@@ -1,6 +1,9 @@
 """The operations on the deployment as a whole: its flows and its workers."""
 
+import asyncio
+
 from ctrlflow.actors.host.surroundings import Surroundings
+from ctrlflow.actors.run.catalog import TRUSTED_S
 from ctrlflow.ops.api import requests
 from ctrlflow.ports.store import INGRESS
 
@@ -11,7 +14,10 @@ class Deployment:
 
     async def deploy(self, request: requests.Deploy) -> object:
         revisions = {revision.content_hash(): revision for revision in request.revisions}
+        replaced = await self._store.deployed({revision.plan.flow for revision in revisions.values()})
         await self._store.deploy(revisions)
+        if replaced:
+            await asyncio.sleep(TRUSTED_S)
         return {
             "deployed": [{"flow": revision.plan.flow, "revision": id} for id, revision in revisions.items()]
         }

@@ -125,12 +125,13 @@ async def fill_disk(rig: Rig, chance: Random) -> str:
 
 
 async def wipe_broker(rig: Rig, chance: Random) -> str:
-    # With the workers stopped for a moment, the broker surely holds messages that nobody has committed.
+    # With the workers stopped for a moment, the broker surely holds starts that nobody has committed.
     for worker in rig.workers.values():
         worker.freeze()
     for _ in range(100):
         await asyncio.sleep(0.05)
-        if (ingress := await rig.stream(INGRESS_STREAM)) and ingress.state.messages >= 30:
+        ingress = await rig.stream(INGRESS_STREAM, "ctrlflow.start.>")
+        if ingress and len(ingress.state.subjects or ()) >= 15:
             break
     for node in rig.nodes:
         node.kill()

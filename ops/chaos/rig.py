@@ -108,10 +108,10 @@ class Rig:
         await worker.kill()
         return worker.place
 
-    async def stream(self, name: str) -> StreamInfo | None:
+    async def stream(self, name: str, subjects: str | None = None) -> StreamInfo | None:
         for connection in self.connections:
             with suppress(nats.errors.Error, OSError):
-                return await connection.jsm(timeout=1).stream_info(name)
+                return await connection.jsm(timeout=1).stream_info(name, subjects)
         return None
 
     async def leader(self, stream: str) -> NatsServer | None:

@@ -2,11 +2,12 @@
 
 import asyncio
 from argparse import Namespace
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.outside import check_id
-from ctrlflow.ops.api.calls import Calls, connect
+from ctrlflow.ops.api.calls import Calls, connect, new_run_id
 from ctrlflow.ops.api.views import Run
 from ctrlflow.ops.cli.command import Argument, WrongUsage, command
 from ctrlflow.ops.cli.deploy import load_with_warnings
@@ -32,7 +33,9 @@ async def run(given: Namespace, out: Output) -> int:
         known = None if id is None else await _find(calls, id)
         seen = await calls.last_seq(known.id) if known else 0
         if not (known and known.flow == loaded.main and given.input is None):
-            known = await calls.start(loaded.main, input, id)
+            id = id or new_run_id()
+            with _telling_how_to_go_on(id, "If the run has started, it is kept.", given, out):
+                known = await calls.start(loaded.main, input, id)
         assert known
         ran = await carry_on(known, seen, calls, given, out)
         await show_run(ran, calls, given, out)
@@ -60,16 +63,23 @@ async def carry_on(run: Run, seen: int, calls: Calls, given: Namespace, out: Out
 
     following = asyncio.create_task(follow())
     try:
-        run = await calls.result(run.id, until="parked")
-    except asyncio.CancelledError:
-        out.note(f"The run is kept. To carry it on:\n  {command_line(given, 'result', run.id)}")
-        raise
+        with _telling_how_to_go_on(run.id, "The run is kept.", given, out):
+            run = await calls.result(run.id, until="parked")
     finally:
         following.cancel()
         await asyncio.wait([following])
     while not out.json and await show_next(wait=False):
         pass
     return run
+
+
+@contextmanager
+def _telling_how_to_go_on(run: str, state: str, given: Namespace, out: Output) -> Iterator[None]:
+    try:
+        yield
+    except asyncio.CancelledError:
+        out.note(f"{state} To carry it on:\n  {command_line(given, 'result', run)}")
+        raise
 
 
 async def _find(calls: Calls, id: str) -> Run | None:

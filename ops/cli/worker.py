@@ -1,6 +1,7 @@
 """`worker`."""
 
 import asyncio
+import gc
 import os
 from argparse import SUPPRESS, Namespace
 from contextlib import AsyncExitStack
@@ -24,6 +25,7 @@ async def worker(given: Namespace, out: Output) -> int:
             stack.callback(asyncio.create_task(beat(out.write)).cancel)
         station = await Station.open(settings, stack)
         await station.begin()
+        _collect_garbage_seldom()
         document = {"pid": os.getpid()}
         text = f"Worker {os.getpid()} is ready{'' if settings.nats else ', without NATS'}. Ctrl-C drains it."
         out.answer(document, as_json(document) if given.supervised else text)
@@ -33,3 +35,9 @@ async def worker(given: Namespace, out: Output) -> int:
             log.info("Draining", pid=os.getpid(), grace_s=settings.timing.grace_s)
             raise
     return REFUSED
+
+
+def _collect_garbage_seldom() -> None:
+    """By default the collector goes over the runs in flight again and again, for a third of our time."""
+    gc.freeze()
+    gc.set_threshold(100_000, 2, 10)

@@ -3,9 +3,9 @@
 import asyncio
 import sqlite3
 from collections.abc import Callable
-from concurrent.futures import Future
+from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import aiosqlite
 
@@ -19,18 +19,24 @@ BUSY_S = 10  # only another program's transaction makes us wait here
 class Connection(aiosqlite.Connection):
     async def run(self, work: Callable[[sqlite3.Connection], T]) -> T:
         """One hop to the connection's thread for a whole transaction, which no cancellation can split."""
-        connection = self._conn
-        outcome: Future[T] = Future()  # unlike aiosqlite's own, it may outlive the event loop
+        connection, loop = self._conn, asyncio.get_running_loop()
+        outcome: asyncio.Future[T] = loop.create_future()
+
+        def settle(setter: Callable[[Any], None], result: object) -> None:
+            if not outcome.cancelled():
+                setter(result)
 
         def perform() -> None:
-            try:
-                outcome.set_result(work(connection))
-            except BaseException as error:
-                outcome.set_exception(error)
+            with suppress(RuntimeError):  # unlike aiosqlite's own calls, this may outlive the event loop
+                try:
+                    result = work(connection)
+                except BaseException as error:
+                    loop.call_soon_threadsafe(settle, outcome.set_exception, error)
+                else:
+                    loop.call_soon_threadsafe(settle, outcome.set_result, result)
 
-        outcome.set_running_or_notify_cancel()
         self._tx.put_nowait((None, perform))
-        return await asyncio.wrap_future(outcome)
+        return await outcome
 
     async def aclose(self) -> None:
         await self.close()
