@@ -188,8 +188,17 @@ class Store(Protocol):
 
     # What anyone may do
 
+    def aside(self) -> "Store":
+        """The same store, with reads that hold up none of this one's. It closes with this one."""
+
+    async def identity(self) -> str:
+        """What tells this store from any other, except its copies and backups."""
+
     async def load(self, addresses: Collection[Address]) -> list[StoredActor]:
         """Those that exist, each as one commit left it."""
+
+    async def glance(self, addresses: Collection[Address], most_parts: int) -> list[StoredActor]:
+        """As `load`, with only the first parts of each by key. The others cost nothing."""
 
     async def find(self, address: Address) -> ActorRow | None: ...
 
@@ -201,6 +210,9 @@ class Store(Protocol):
         """Those that have started, newest first."""
 
     async def history(self, uid: str, after_seq: int, most: int) -> list[bytes]: ...
+
+    async def last_seq(self, uid: str) -> int:
+        """The number of its latest Fact, or 0."""
 
     async def facts(self, partitions: Collection[int], after: int, most: int) -> list[tuple[int, int, bytes]]:
         """Position, partition and event, by position. No Fact ever appears before one that was returned."""
@@ -216,6 +228,9 @@ class Store(Protocol):
 
     async def backlog(self) -> dict[int, int]:
         """How many messages wait in each partition that has any."""
+
+    async def mail_size(self) -> tuple[int, int]:
+        """How many messages wait in all, and their bytes."""
 
     async def is_quiet(self, now: int, family: str | None = None) -> bool:
         """Whether no message waits, no actor is busy and no deadline is due."""

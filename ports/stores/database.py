@@ -19,6 +19,7 @@ class Query(NamedTuple):
     parameters: Mapping[str, object] = {}
     rows: Sequence[tuple[Any, ...]] = ()
     required: bool = False  # if it returns no row, the transaction is rolled back
+    aside: bool = False  # a read for a caller, which has a connection apart from the host's
 
 
 class Database(Protocol):

@@ -1,5 +1,6 @@
 """The Store, on any database that runs the statements in sql/statements.sql."""
 
+import secrets
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from hashlib import sha256
 from itertools import groupby
@@ -31,8 +32,9 @@ _LONGEST_KEY = 500  # in characters, of which PostgreSQL can index 2,700 bytes
 
 
 class SqlStore:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, aside: bool = False) -> None:
         self.database = database
+        self._aside = aside
 
     async def commit(self, lease: Lease, number: int, changes: Changes) -> int:
         epoch = {"epoch": lease.epoch}
@@ -134,14 +136,17 @@ class SqlStore:
     async def end_trial(self, step: str) -> None:
         await self._write("end_trial", step=_short(step))
 
+    def aside(self) -> "SqlStore":
+        return SqlStore(self.database, aside=True)
+
+    async def identity(self) -> str:
+        return str((await self._write("name_store", value=secrets.token_hex(8)))[0][0])
+
     async def load(self, addresses: Collection[Address]) -> list[StoredActor]:
-        actors: dict[str, StoredActor] = {}
-        for row in await self._look_up("load", addresses):
-            if row[0] not in actors:
-                actors[row[0]] = StoredActor(ActorRow(*row[:-2]), {})
-            if row[-2] is not None:
-                actors[row[0]].parts[row[-2]] = row[-1]
-        return list(actors.values())
+        return _with_parts(await self._look_up("load", addresses))
+
+    async def glance(self, addresses: Collection[Address], most_parts: int) -> list[StoredActor]:
+        return _with_parts(await self._look_up("glance", addresses, most=most_parts))
 
     async def find(self, address: Address) -> ActorRow | None:
         return next(iter(await self._actors("find", kind=address[0], id=address[1])), None)
@@ -162,11 +167,15 @@ class SqlStore:
     async def history(self, uid: str, after_seq: int, most: int) -> list[bytes]:
         return [event for (event,) in await self._read("history", uid=uid, after=after_seq, most=most)]
 
+    async def last_seq(self, uid: str) -> int:
+        [(seq,)] = await self._read("last_seq", uid=uid)
+        return int(seq)
+
     async def facts(self, partitions: Collection[int], after: int, most: int) -> list[tuple[int, int, bytes]]:
         if not partitions or (settled := await self.last_position()) <= after:
             return []
         bounds = {"after": after, "settled": settled, "most": most}
-        return await self.database.read(Query("facts", bounds, [(partition,) for partition in partitions]))
+        return await self._read("facts", [(partition,) for partition in partitions], **bounds)
 
     async def last_position(self) -> int:
         return int((await self._read("settled_position"))[0][0])
@@ -181,6 +190,10 @@ class SqlStore:
 
     async def backlog(self) -> dict[int, int]:
         return dict(await self._read("backlog"))
+
+    async def mail_size(self) -> tuple[int, int]:
+        [(messages, size)] = await self._read("mail_size")
+        return int(messages), int(size)
 
     async def is_quiet(self, now: int, family: str | None = None) -> bool:
         return not (await self._read("is_stirring", now=now, family=family or ""))[0][0]
@@ -249,16 +262,16 @@ class SqlStore:
             return False
         return True
 
-    async def _read(self, query: str, /, **parameters: object) -> Rows:
-        return await self.database.read(Query(query, parameters))
+    async def _read(self, query: str, keys: Sequence[tuple[Any, ...]] = (), /, **parameters: object) -> Rows:
+        return await self.database.read(Query(query, parameters, keys, aside=self._aside))
 
     async def _actors(self, query: str, /, **parameters: object) -> list[ActorRow]:
         return [ActorRow(*row) for row in await self._read(query, **parameters)]
 
-    async def _look_up(self, query: str, keys: Collection[tuple[Any, ...]]) -> Rows:
+    async def _look_up(self, query: str, keys: Collection[tuple[Any, ...]], **parameters: object) -> Rows:
         wanted, found = list(keys), []
         for start in range(0, len(wanted), _KEYS_PER_READ):
-            found += await self.database.read(Query(query, rows=wanted[start : start + _KEYS_PER_READ]))
+            found += await self._read(query, wanted[start : start + _KEYS_PER_READ], **parameters)
         return found
 
     async def _write(self, query: str, /, **parameters: object) -> Rows:
@@ -270,6 +283,16 @@ class SqlStore:
         fence = Query("lock_worker", parameters, required=True)
         if not await self.database.write([fence, *(Query(name, parameters, rows) for name in queries)]):
             raise Deposed
+
+
+def _with_parts(rows: Rows) -> list[StoredActor]:
+    actors: dict[str, StoredActor] = {}
+    for row in rows:
+        if row[0] not in actors:
+            actors[row[0]] = StoredActor(ActorRow(*row[:-2]), {})
+        if row[-2] is not None:
+            actors[row[0]].parts[row[-2]] = row[-1]
+    return list(actors.values())
 
 
 def _short(key: str) -> str:

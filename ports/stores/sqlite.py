@@ -37,6 +37,7 @@ class SqliteDatabase:
     _write_lock: IO[bytes]
     _writer: Connection
     _reader: Connection
+    _aside: Connection
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -56,8 +57,9 @@ class SqliteDatabase:
         return database
 
     async def read(self, query: Query) -> Rows:
+        reader = self._aside if query.aside else self._reader
         with self._explained():
-            return await self._reader.run(lambda connection: sqlite_queries.read(connection, query))
+            return await reader.run(lambda connection: sqlite_queries.read(connection, query))
 
     async def write(self, queries: Sequence[Query]) -> list[Rows] | None:
         return await self._in_turn(lambda connection: sqlite_queries.write(connection, queries))
@@ -105,6 +107,8 @@ class SqliteDatabase:
             return await self._reader.run(partial(sqlite_upkeep.examine, path=self.path))
 
     async def close(self) -> None:
+        if hasattr(self, "_aside"):
+            await self._aside.close()
         if hasattr(self, "_reader"):
             await self._reader.close()
         if hasattr(self, "_write_lock"):
@@ -131,6 +135,7 @@ class SqliteDatabase:
         if not current:  # so that a stuck writer does not keep readers out
             await self._in_turn(self._upgrade, _UPGRADE_S)
         self._reader = await connect(self.path, "ro")
+        self._aside = await connect(self.path, "ro")
 
     def _is_current(self, connection: sqlite3.Connection) -> bool:
         [(application, version, journal, used)] = connection.execute(_IDENTITY).fetchall()

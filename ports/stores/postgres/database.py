@@ -1,4 +1,4 @@
-"""The Database, on three connections: one writes, one reads, and one holds the workers' locks."""
+"""The Database, on four connections: one writes, two read, and one holds the workers' locks."""
 
 import asyncio
 import secrets
@@ -21,6 +21,7 @@ class PostgresDatabase:
         self.place = place_of(url)
         self._url = url
         self._reading = Session(url, "reader")
+        self._aside = Session(url, "reader for callers")
         self._writing = Session(url, "writer", self._become_the_writer)
         self._writer = queries.Writer()
         self._writer_lock = (secrets.randbits(31), secrets.randbits(31))
@@ -43,7 +44,8 @@ class PostgresDatabase:
         return database
 
     async def read(self, query: Query) -> Rows:
-        return await self._reading.run(lambda connection: queries.read(connection, query))
+        session = self._aside if query.aside else self._reading
+        return await session.run(lambda connection: queries.read(connection, query))
 
     async def write(self, queries: Sequence[Query]) -> list[Rows] | None:
         return await self._writing.run(lambda connection: self._writer.write(connection, queries))
@@ -73,7 +75,7 @@ class PostgresDatabase:
         return await self._reading.run(upkeep.examine)
 
     async def close(self) -> None:
-        await asyncio.gather(self._reading.close(), self._writing.close())
+        await asyncio.gather(self._reading.close(), self._aside.close(), self._writing.close())
         await self._liveness.close()
 
     async def _become_the_writer(self, connection: Connection) -> None:

@@ -163,6 +163,13 @@ DELETE FROM trials WHERE step = :step
 SELECT actors.*, parts.key, parts.data FROM actors LEFT JOIN parts ON parts.uid = actors.uid
 WHERE (kind, id) IN ({keys text text})
 
+-- name: glance
+SELECT actors.*, parts.key, parts.data FROM actors LEFT JOIN parts ON parts.uid = actors.uid
+AND parts.key <= coalesce(
+    (SELECT key FROM parts AS own WHERE own.uid = actors.uid ORDER BY key LIMIT 1 OFFSET :most - 1),
+    (SELECT key FROM parts AS own WHERE own.uid = actors.uid ORDER BY key DESC LIMIT 1))
+WHERE (kind, id) IN ({keys text text})
+
 -- name: find
 SELECT * FROM actors WHERE kind = :kind AND id = :id
 
@@ -177,6 +184,9 @@ ORDER BY uid DESC LIMIT :most
 
 -- name: history
 SELECT event FROM facts WHERE uid = :uid AND seq > :after ORDER BY seq LIMIT :most
+
+-- name: last_seq
+SELECT coalesce(max(seq), 0) FROM facts WHERE uid = :uid
 
 -- name: facts
 SELECT position, partition, event FROM facts WHERE position > :after AND position <= :settled
@@ -203,6 +213,9 @@ SELECT count(*) FROM dead_letters
 
 -- name: backlog
 SELECT partition, count(*) FROM messages GROUP BY partition
+
+-- name: mail_size
+SELECT count(*), coalesce(sum(length(message)), 0) FROM messages
 
 -- name: is_stirring
 SELECT EXISTS (SELECT 1 FROM messages WHERE :family = '' OR family = :family)
@@ -235,6 +248,10 @@ SELECT revision FROM revisions WHERE id = :id
 
 -- name: setting
 SELECT value FROM settings WHERE name = :name
+
+-- name: name_store
+INSERT INTO settings (name, value) VALUES ('identity', :value)
+ON CONFLICT (name) DO UPDATE SET value = settings.value RETURNING value
 
 -- name: set_setting
 INSERT INTO settings (name, value) VALUES (:name, :value)

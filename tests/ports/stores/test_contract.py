@@ -4,6 +4,8 @@ import random
 import sqlite3
 
 import asyncpg
+import asyncio
+
 import pytest
 
 from ctrlflow.ports.store import INGRESS, NO_RUNNER, Changes, Deposed, IngressCursor, Member, StoredActor
@@ -297,6 +299,7 @@ async def test_facts_by_actor_and_by_position(store):
     last = await store.commit(lease, 3, Changes(facts=[(0, "a", 2, b"a2"), (0, "a", 3, b"a3")]))
     assert await store.last_position() == last
     assert await store.history("a", 1, 1) == [b"a2"]
+    assert [await store.last_seq(uid) for uid in "abc"] == [3, 1, 0]
     assert [row[1:] for row in await store.facts([0, 1], 0, 3)] == [(0, b"a1"), (1, b"b1"), (0, b"a2")]
     assert [row[2] for row in await store.facts([0], first, 10)] == [b"a2", b"a3"]
     assert await store.facts([1], first, 10) == await store.facts([0], last, 10) == []
@@ -330,3 +333,21 @@ async def test_a_setting_is_replaced(store):
     for value in ("one", "two"):
         await store.set_setting("owner", value)
     assert await store.setting("owner") == "two"
+
+
+async def test_a_glance_has_the_first_parts_of_each(store):
+    parts = [("a", key, b"x") for key in ("c", "", "b", "a")] + [("b", "", b"y")]
+    await store.commit(await join(store), 1, Changes(actors=[actor("a"), actor("b")], parts=parts))
+    found = await store.glance([("run", f"id-{uid}") for uid in "abc"], 2)
+    assert {each.row.uid: each.parts for each in found} == {"a": {"": b"x", "a": b"x"}, "b": {"": b"y"}}
+
+
+async def test_all_who_open_a_store_give_it_one_identity(store, other):
+    assert len({*await asyncio.gather(store.identity(), other.identity()), await store.identity()}) == 1
+
+
+async def test_the_size_of_the_mail(store):
+    assert await store.mail_size() == (0, 0)
+    for id in "ab":
+        await store.post(message(id, bytes(100_000)))
+    assert await store.mail_size() == (2, 200_000)

@@ -12,7 +12,7 @@ def crowd():
     uids = [f"a{n:05}" for n in range(ROWS)]
     return Changes(
         actors=[actor(uid, wake_at=10**6 + n, partition=n % 64) for n, uid in enumerate(uids)],
-        parts=[(uid, "", b"") for uid in uids],
+        parts=[(uid, "", b"") for uid in uids] + [("a04000", uid, b"") for uid in uids],
         values=dict.fromkeys(uids, b""),
         holdings=[(uid, uid) for uid in uids],
         facts=[(n % 64, uid, 1, b"") for n, uid in enumerate(uids)],
@@ -24,7 +24,9 @@ def crowd():
 async def take_a_turn(store, lease, number):
     uid, gone = f"z{number}", f"y{number}"
     mail = await store.mail(lease, 3, 10**6)
-    await store.load([("run", "id-a00001"), ("run", "id-a04000")])
+    await store.load([("run", "id-a00001"), ("run", "id-a03000")])
+    await store.glance([("run", "id-a00001"), ("run", "id-a04000")], 3)
+    await store.last_seq("a04000")
     await store.find(("run", "id-a04000"))
     await store.seen([("a00001", "k"), ("a04000", "k")])
     await store.values(["a00001", "a04000"])
