@@ -17,6 +17,7 @@ class Snapshot(NamedTuple):
     cause: str | None  # the id of the last message that it took
     header: Any
     parts: Sequence[Any]
+    large: Sequence[Value]  # those in it that are kept apart, and so empty until they are fetched
 
 
 class SnapshotWriter:
@@ -47,16 +48,24 @@ def _decoder(stored_type: Any) -> msgspec.msgpack.Decoder[Any]:
     return msgspec.msgpack.Decoder(stored_type, dec_hook=_value)
 
 
-async def read_snapshot(stored: StoredActor, header_type: Any, part_type: Any, store: Store) -> Snapshot:
+def decode_snapshot(stored: StoredActor, header_type: Any, part_type: Any) -> Snapshot:
     try:
         seq, cause, raw_header = _split_header(stored.parts[HEADER])
         header = _decoder(header_type).decode(raw_header)
         parts = [_decoder(part_type).decode(data) for key, data in stored.parts.items() if key != HEADER]
-        large = dict(_unfetched)
+        return Snapshot(seq, cause, header, parts, list(_unfetched.values()))
     finally:
         _unfetched.clear()
-    if large:
-        found = await store.values(large)
-        for digest, value in large.items():
-            value.json = found[digest]
-    return Snapshot(seq, cause, header, parts)
+
+
+async def fetch_values(values: Sequence[Value], store: Store) -> None:
+    if empty := [value for value in values if not value.json]:
+        found = await store.values({value.digest for value in empty})
+        for value in empty:
+            value.json = found[value.digest]
+
+
+async def read_snapshot(stored: StoredActor, header_type: Any, part_type: Any, store: Store) -> Snapshot:
+    snapshot = decode_snapshot(stored, header_type, part_type)
+    await fetch_values(snapshot.large, store)
+    return snapshot

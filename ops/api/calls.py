@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 import structlog
+from msgspec.structs import replace
 
 from ctrlflow.definitions.diagnostics import Diagnostic
 from ctrlflow.definitions.errors import CtrlflowError
@@ -65,7 +66,7 @@ async def connect(settings: Settings) -> AsyncIterator["Calls"]:
         if settings.nats is None:
             around = await open_surroundings(settings, stack)
             guest = GuestCourier(settings, around, stack)
-            yield Calls(Direct(around, guest), settings.limits, guest)
+            yield Calls(Direct(replace(around, store=around.store.aside()), guest), settings.limits, guest)
         else:
             broker = await open_broker(settings)
             stack.push_async_callback(broker.close)

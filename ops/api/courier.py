@@ -79,13 +79,14 @@ class WorkerCourier:
 
 async def refuse_if_full(around: Surroundings) -> None:
     """Callers' messages do not pass through the ingress, which holds the others back."""
-    waiting = sum((await around.store.backlog()).values())
-    if waiting >= around.limits.max_mailbox_messages:
-        raise CtrlflowError(
-            "mailbox-full",
-            f"{waiting:,} messages are waiting for a worker, so this one was not taken. Send it again "
-            f"once the workers have caught up, or raise {setting('max_mailbox_messages')}.",
-        )
+    messages, size = await around.store.mail_size()
+    for limit, used in (("max_mailbox_messages", messages), ("max_mailbox_bytes", size)):
+        if used >= getattr(around.limits, limit):
+            raise CtrlflowError(
+                "mailbox-full",
+                f"{messages:,} messages of {size:,} bytes are waiting for a worker, so this one was not "
+                f"taken. Send it again once the workers have caught up, or raise {setting(limit)}.",
+            )
 
 
 async def post_alone(message: Message, around: Surroundings, in_place_of: str | None = None) -> bool:

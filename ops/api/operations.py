@@ -13,6 +13,7 @@ from ctrlflow.definitions.values import encode
 from ctrlflow.ops.api import requests
 from ctrlflow.ops.api.courier import Courier
 from ctrlflow.ops.api.deployment import Deployment
+from ctrlflow.ops.api.glances import Glances
 from ctrlflow.ops.api.reading import Reading
 from ctrlflow.ops.api.sending import Sending
 
@@ -21,8 +22,9 @@ log = structlog.get_logger()
 
 class Operations:
     def __init__(self, around: Surroundings, courier: Courier) -> None:
-        reading = Reading(around, courier)
-        sending = Sending(around, courier)
+        glances = Glances(around.store)
+        reading = Reading(around, courier, glances)
+        sending = Sending(around, courier, glances)
         deployment = Deployment(around)
         self._table: dict[str, tuple[Any, Callable[[Any], Awaitable[object]]]] = {
             "start": (dict, sending.start),

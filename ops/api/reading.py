@@ -12,36 +12,39 @@ from ctrlflow.definitions.outside import check_id
 from ctrlflow.definitions.values import decode, encode
 from ctrlflow.ops.api import requests
 from ctrlflow.ops.api.courier import Courier, poll_interval
-from ctrlflow.ops.api.views import STATUSES, Run, listed, read_run
+from ctrlflow.ops.api.glances import Glances, is_whole
+from ctrlflow.ops.api.views import STATUSES, Run, listed, read_run, view_of
 from ctrlflow.ports.clock import wait_for_event
-from ctrlflow.ports.store import ActorRow
+from ctrlflow.ports.store import ActorRow, StoredActor
 
 _LEAST_POLL_S = 0.05
-_MOST_EVENTS = 2**62
 
 
 class Reading:
-    def __init__(self, around: Surroundings, courier: Courier) -> None:
+    def __init__(self, around: Surroundings, courier: Courier, glances: Glances) -> None:
         self._around = around
         self._store = around.store
         self._courier = courier
+        self._glances = glances
 
     async def status(self, request: requests.AboutRun) -> Run:
-        await self._find(request.run)
-        return await read_run(self._store, request.run) or Run(request.run)
+        return await self._view(request.run, await self._find(request.run))
 
     async def result(self, request: requests.Result) -> object:
-        async def arrived() -> bool:
-            row = await self._find(request.run)
-            if row and request.until == "parked":
-                return await self._is_parked(row)
-            return bool(row and row.ended_at is not None)
+        stored = None
 
-        parked = await self._wait(
-            request.run, "*" if request.until == "ended" else ">", request.wait_ms, arrived
-        )
-        run = await read_run(self._store, request.run) or Run(request.run)
-        return run if request.until == "ended" else {**decode(encode(run)), "parked": parked}
+        async def arrived() -> bool:
+            nonlocal stored
+            stored = await self._find(request.run)
+            if stored and request.until == "parked":
+                return await self._is_parked(stored.row)
+            return bool(stored and stored.row.ended_at is not None)
+
+        if request.until == "ended":
+            await self._wait(request.run, "*", request.wait_ms, arrived)
+            return await self._view(request.run, stored)
+        parked = await self._wait(request.run, ">", request.wait_ms, arrived)
+        return {**decode(encode(await self.status(request))), "parked": parked}
 
     async def history(self, request: requests.History) -> object:
         events: list[bytes] = []
@@ -49,7 +52,8 @@ class Reading:
 
         async def arrived() -> bool:
             nonlocal events, ended
-            if row := await self._find(request.run):
+            if stored := await self._find(request.run):
+                row = stored.row
                 events = await self._store.history(row.uid, request.after, request.limit)
                 ended = row.ended_at is not None and len(events) < request.limit
             return ended or bool(events)
@@ -58,13 +62,8 @@ class Reading:
         return {"events": [msgspec.Raw(event) for event in events], "ended": ended}
 
     async def last_seq(self, request: requests.AboutRun) -> object:
-        """Found by doubling and halving, as a run may have millions of events."""
         row = await self._store.find(("run", check_id(request.run, self._around.limits)))
-        had, lacks = 0, _MOST_EVENTS
-        while row and lacks - had > 1:
-            seq = min((had + lacks) // 2, 2 * had + 1)
-            had, lacks = (seq, lacks) if await self._store.history(row.uid, seq - 1, 1) else (had, seq)
-        return {"seq": had}
+        return {"seq": await self._store.last_seq(row.uid) if row else 0}
 
     async def list_runs(self, request: requests.ListRuns) -> object:
         if request.status not in (None, *STATUSES):
@@ -91,16 +90,20 @@ class Reading:
             "value-not-found", f"No value has the hash {request.id!r}. Copy `sha256` from an event."
         )
 
-    async def _find(self, id: str) -> ActorRow | None:
+    async def _view(self, id: str, stored: StoredActor | None) -> Run:
+        if stored and (is_whole(stored) or stored.row.ended_at is not None):
+            return await view_of(stored, self._store, with_waits=True)
+        return await read_run(self._store, id) or Run(id)
+
+    async def _find(self, id: str) -> StoredActor | None:
         """None if the run may yet come of a message on its way. Raises if there is none."""
-        address = ("run", check_id(id, self._around.limits))
-        if row := await self._store.find(address):
-            return row
+        if stored := await self._glances.at(check_id(id, self._around.limits)):
+            return stored
         await self._courier.catch_up()
-        if await self._store.is_waiting(recipient=address):
+        if await self._store.is_waiting(recipient=("run", id)):
             return None
-        if row := await self._store.find(address):
-            return row
+        if stored := await self._glances.at(id):
+            return stored
         raise run_not_found(id)
 
     async def _is_parked(self, row: ActorRow) -> bool:

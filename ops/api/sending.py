@@ -12,16 +12,18 @@ from ctrlflow.definitions.outside import check_id, read_body, read_outside
 from ctrlflow.definitions.subjects import OUTSIDE_VERBS
 from ctrlflow.ops.api import requests
 from ctrlflow.ops.api.courier import VERDICT_S, Courier, post_alone, verdict
-from ctrlflow.ops.api.views import Run, read_run
+from ctrlflow.ops.api.glances import Glances, is_whole
+from ctrlflow.ops.api.views import Run, view_of
 from ctrlflow.ports.store import DeadLetter
 
 _SHOWN_BODY_BYTES = 2000
 
 
 class Sending:
-    def __init__(self, around: Surroundings, courier: Courier) -> None:
+    def __init__(self, around: Surroundings, courier: Courier, glances: Glances) -> None:
         self._around = around
         self._courier = courier
+        self._glances = glances
 
     async def start(self, request: dict[str, Any]) -> Run:
         request.setdefault("run", self._around.ids.new())
@@ -75,7 +77,9 @@ class Sending:
         return Message(self._around.ids.new(), "run", run, self._around.clock.now(), body, run)
 
     async def _outcome(self, message: Message, taken: bool) -> Run:
-        return (await read_run(self._around.store, message.to) if taken else None) or Run(message.to)
+        """Listing all the waits of a wide run would make answering them one by one quadratic."""
+        stored = await self._glances.at(message.to) if taken else None
+        return await view_of(stored, self._around.store, is_whole(stored)) if stored else Run(message.to)
 
     def _revive(self, letter: DeadLetter) -> tuple[str, Body]:
         subjects = self._around.subjects

@@ -3,14 +3,15 @@
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from ctrlflow.actors.host.snapshots import read_snapshot
+from ctrlflow.actors.host.snapshots import decode_snapshot, fetch_values
 from ctrlflow.actors.run.actor import PENDING
 from ctrlflow.actors.run.state import Header, Part, Strand
 from ctrlflow.actors.run.waits import wait_handle
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.facts import timestamp
-from ctrlflow.ports.store import ActorRow, Store
+from ctrlflow.ports.store import ActorRow, Store, StoredActor
 
 ENDED = ("completed", "failed", "cancelled")
 STATUSES = ("running", "waiting", "paused", *ENDED)
@@ -44,22 +45,24 @@ def listed(row: ActorRow) -> Run:
 
 async def read_run(store: Store, id: str) -> Run | None:
     stored = next(iter(await store.load([("run", id)])), None)
-    if stored is None:
-        return None
-    try:
-        snapshot = await read_snapshot(stored, Header, Part, store)
-    except (ValueError, KeyError) as error:
-        message = f"The stored run {id!r} is damaged ({error}). Restore it from a backup."
-        raise CtrlflowError("run-unreadable", message) from None
-    header: Header = snapshot.header
+    return stored and await view_of(stored, store, with_waits=True)
+
+
+async def view_of(stored: StoredActor, store: Store, with_waits: bool) -> Run:
+    """Only the waits need more of it than its header."""
     run = listed(stored.row)
-    if header.result and run.status in ("completed", "failed"):
-        return msgspec.structs.replace(
-            run, **{"output" if run.status == "completed" else "fault": header.result.raw}
-        )
-    return msgspec.structs.replace(
-        run, waits=[] if header.ending else _open_waits(header.root, snapshot.parts)
-    )
+    try:
+        snapshot = decode_snapshot(stored, Header, Part)
+        header: Header = snapshot.header
+        if header.result and run.status in ("completed", "failed"):
+            await fetch_values([header.result], store)
+            return replace(run, **{"output" if run.status == "completed" else "fault": header.result.raw})
+    except (ValueError, KeyError) as error:
+        message = f"The stored run {run.id!r} is damaged ({error}). Restore it from a backup."
+        raise CtrlflowError("run-unreadable", message) from None
+    if header.ending or not with_waits:
+        return run
+    return replace(run, waits=_open_waits(header.root, snapshot.parts))
 
 
 def _open_waits(root: Strand, parts: Any) -> list[dict[str, Any]]:

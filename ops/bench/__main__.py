@@ -27,6 +27,7 @@ MEASURES = {
     "waiting": waiting.waiting_runs,
     "timers": waiting.due_timers,
     "long": large_runs.long_runs,
+    "wide": large_runs.wide_runs,
     "value": large_runs.large_value,
     "instant": in_process.instant_calls,
     "check": in_process.checks,

@@ -27,6 +27,7 @@ class Entrant(NamedTuple):
 
 ENTRANTS = {
     "ctrlflow": Entrant("ctrlflow, SQLite", "ours", "", (16, 1000)),
+    "ctrlflow-client": Entrant("ctrlflow, SQLite, by Client", "ours", "client", (16, 1000)),
     "ctrlflow-plain": Entrant("ctrlflow, SQLite, plain def", "ours", "plain", (16, 1000)),
     "ctrlflow-postgres": Entrant("ctrlflow, PostgreSQL", "ours", "postgres", (16, 1000)),
     "dbos": Entrant("DBOS, SQLite", "dbos_peer", "", (1, 4, 16)),

@@ -27,6 +27,10 @@ _DURABLE = {
         '<ForEach #each { when = "vfs://./steps.py#count_up_to" concurrency = 100 }'
         f"[ {runs_of('keep', 1)} ]>"
     ),
+    "Callbacks": (
+        '<ForEach #each { when = "vfs://./steps.py#count_up_to" concurrency = 1000000 }'
+        '[ <ExternalJob #wait { signalKind = "bench" signalKey = "go" }> ]>'
+    ),
     "Relay": runs_of("fill", 1) + runs_of("keep", 100),
     "Compute": runs_of("compute", STEPS),
 }

@@ -1,15 +1,17 @@
 """Single runs at large sizes: whether a step costs the same in them, and what a large value costs."""
 
 import asyncio
+import statistics
 from collections.abc import AsyncIterator
 
 import psutil
 
 from ctrlflow.definitions.limits import MIB
 from ctrlflow.ops.bench.figures import Figure, ratio
-from ctrlflow.ops.bench.rig import open_rig
-from ctrlflow.ops.bench.sampling import timed
+from ctrlflow.ops.bench.rig import POLL_S, open_rig
+from ctrlflow.ops.bench.sampling import expect, timed
 from ctrlflow.ops.bench.trial import Trial
+from ctrlflow.ops.client import Client
 
 _SHAPES = {"Loop": "round of an Until", "Items": "item of a ForEach"}
 
@@ -28,6 +30,20 @@ async def long_runs(trial: Trial) -> AsyncIterator[Figure]:
             ]
         for figure in (small, large, ratio(f"Time for each {part}, at ten times the size", large, small)):
             yield figure
+
+
+async def wide_runs(trial: Trial) -> AsyncIterator[Figure]:
+    async with open_rig(trial.fresh_folder()) as rig:
+        await rig.add_worker()
+        async with Client(nats=rig.url) as client:
+            for size in (trial.scaled(1000), trial.scaled(10_000)):
+                id = (await client.start("bench.Callbacks", size)).id
+                while len((await client.status(id)).waits) < size:
+                    await asyncio.sleep(POLL_S)
+                delays = [await timed(client.signal(id, "bench", "go")) for _ in range(size)]
+                expect((await client.result(id)).status, "completed")
+                title = f"Answering {size:,} open waits of one run by Client, one by one: each"
+                yield Figure(title, "ms", [statistics.mean(delays) * 1000])
 
 
 async def large_value(trial: Trial) -> AsyncIterator[Figure]:

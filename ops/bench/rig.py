@@ -44,13 +44,13 @@ class Rig:
         self.store = store
         self.connection = connection
         self.completed = 0
-        self._url = url
+        self.url = url
         self._stack = stack
         self._ids = count()
         self._awaited: dict[str, asyncio.Future[Any]] = {}
 
     async def launch_worker(self) -> WorkerProcess:
-        options: Options = {"data": self.folder, "store": self.store, "nats": self._url}
+        options: Options = {"data": self.folder, "store": self.store, "nats": self.url}
         return await self._stack.enter_async_context(WorkerProcess(options, self.folder / "workers.log"))
 
     async def add_worker(self) -> WorkerProcess:

@@ -4,9 +4,11 @@ import asyncio
 import statistics
 import time
 from collections.abc import AsyncIterator
+from random import Random
 
 import psutil
 
+from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.limits import MIB
 from ctrlflow.ops.bench.figures import Figure
 from ctrlflow.ops.bench.flows import write_flow
@@ -17,11 +19,12 @@ from ctrlflow.ops.client import Client
 
 _AT_REST_S = 3.0  # by when the last of them have left memory
 _SLOWEST_STARTS_PER_S = 2000
+_SIGNALS = 200
 
 
 async def waiting_runs(trial: Trial) -> AsyncIterator[Figure]:
     async with open_rig(trial.fresh_folder()) as rig:
-        worker, ids = await rig.add_worker(), list[str]()
+        worker, ids, chance = await rig.add_worker(), list[str](), Random(0)
         for size in (trial.scaled(1000), trial.scaled(1_000_000)):
             ids += await rig.start_many("Waiter", size - len(ids))
             await asyncio.sleep(_AT_REST_S)
@@ -32,14 +35,17 @@ async def waiting_runs(trial: Trial) -> AsyncIterator[Figure]:
             yield Figure(
                 f"{size:,} waiting runs: the worker's memory", "MiB", [process.memory_info().rss / MIB]
             )
+            asleep = [ids.pop(chance.randrange(len(ids))) for _ in range(min(_SIGNALS, size // 2))]
+            delay_ms = statistics.median([await timed(rig.signal(id)) for id in asleep]) * 1000
+            yield Figure(f"{size:,} waiting runs: signal to result, from the store", "ms", [delay_ms])
         restarts = []
-        for id in ids[:: len(ids) // trial.rounds][: trial.rounds]:
+        for id in chance.sample(ids, min(trial.rounds, len(ids))):
             await worker.kill()
             began = time.perf_counter()
             worker = await rig.launch_worker()
             expect(await rig.signal(id), 1)
             restarts.append(time.perf_counter() - began)
-        yield Figure(f"{len(ids):,} waiting runs: from a new process to a signal served", "s", restarts)
+        yield Figure(f"{size:,} waiting runs: from a new process to a signal served", "s", restarts)
 
 
 async def due_timers(trial: Trial) -> AsyncIterator[Figure]:
@@ -57,7 +63,8 @@ async def due_timers(trial: Trial) -> AsyncIterator[Figure]:
         await rig.start_many("Sleeper", size)
         await worker.drain()
         if time.perf_counter() - began >= sleep_s:
-            raise RuntimeError("Some timers fired before all had been set. Try a quieter machine.")
+            message = "Some timers fired before all had been set. Measure again on a quieter machine."
+            raise CtrlflowError("benchmark-failed", message)
         await asyncio.sleep(sleep_s)
         rig.completed, began = 0, time.perf_counter()
         await rig.add_worker()

@@ -126,6 +126,7 @@ async def fill_disk(rig: Rig, chance: Random) -> str:
 
 async def wipe_broker(rig: Rig, chance: Random) -> str:
     # With the workers stopped for a moment, the broker surely holds starts that nobody has committed.
+    reader = rig.roster.ingress_reader() or _some_worker(rig, chance)
     for worker in rig.workers.values():
         worker.freeze()
     for _ in range(100):
@@ -135,12 +136,14 @@ async def wipe_broker(rig: Rig, chance: Random) -> str:
             break
     for node in rig.nodes:
         node.kill()
+    place = await rig.kill_worker(reader)  # it would still commit what has reached its socket
     for worker in rig.workers.values():
         worker.thaw()
     for node in rig.nodes:
         node.wipe()
         await asyncio.to_thread(node.start)
-    return "deleted the storage of every node"
+    await rig.add_worker(place)
+    return f"deleted the storage of every node, and killed {reader}"
 
 
 FAULTS: dict[str, Callable[[Rig, Random], Awaitable[str]]] = {

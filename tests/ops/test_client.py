@@ -10,9 +10,9 @@ from structlog.testing import capture_logs
 from ctrlflow import BlockingClient, Client, CtrlflowError, Engine, Fault
 from ctrlflow.actors.host.alarms import Alarms
 from ctrlflow.actors.host.ingress import IngressReader
-from tests.support.commands import Commands, write_flows
+from tests.support.commands import WAIT, Commands, write_flows
 from tests.support.nats import NatsServer, connected, refusal, until
-from tests.support.xnl import F, flow, instant, write
+from tests.support.xnl import STEPS, F, flow, instant, write
 
 SHOP = """
 async def f(runtime, input, config):
@@ -77,6 +77,29 @@ async def test_a_run_from_its_deploy_to_its_history(client, flows):
     assert await client.history("a.b *") == watched
     assert await client.value(watched[-1]["data"]["outputRef"]["sha256"]) == large
     assert [(run.id, run.status) async for run in client.list(flow="t.Wait")] == [("a.b *", "completed")]
+
+
+async def test_only_status_reads_all_of_a_wide_run(tmp_path):
+    each = f"<ForEach #each {{ when = {F} concurrency = 500 }} [ {WAIT} ]>"
+    write(tmp_path / "wide", {"manifest.xnl": flow(each), "steps.py": STEPS})
+    async with Engine(tmp_path / "wide", data=tmp_path / "data") as engine:
+        for size, in_reply in ((3, 2), (300, 0)):
+            id = (await engine.start("t.Flow", list(range(size)))).id
+            async for event in engine.watch(id):
+                if event["data"].get("path") == f"each[{size - 1}]/packing":
+                    break
+            reply = await engine.signal(id, "job", "pack")
+            assert (reply.status, len(reply.waits)) == ("waiting", in_reply)
+            assert len((await engine.status(id)).waits) == size - 1
+
+
+async def test_callers_at_the_same_moment_each_get_their_own_run(client, flows):
+    await client.deploy(flows)
+    await asyncio.gather(*(client.start("t.Echo", n, id=f"r{n}") for n in range(30)))
+    missing, *runs = await asyncio.gather(
+        refusal(client.status("nobody")), *(client.result(f"r{n % 30}") for n in range(60))
+    )
+    assert (missing.code, [run.output for run in runs]) == ("run-not-found", [*range(30)] * 2)
 
 
 async def test_refusals_and_dead_letters(client, flows):
