@@ -36,7 +36,9 @@ def parse_json(text: bytes | str, what: str) -> Any:
         ) from None
 
 
-def check_id(id: str, limits: Limits) -> str:
+def check_id(id: object, limits: Limits) -> str:
+    if not isinstance(id, str):
+        raise CtrlflowError("invalid-id", f"The run id is of type {type(id).__name__}. Give it as text.")
     if not id or len(id) > limits.max_id_length or len(id.encode()) > _LONGEST_ID_BYTES:
         raise CtrlflowError(
             "invalid-id",

@@ -2,8 +2,9 @@
 
 from argparse import Namespace
 
-from ctrlflow.ops.api.calls import Json, connect
+from ctrlflow.ops.api.calls import Json
 from ctrlflow.ops.cli.command import FINE, Argument, command
+from ctrlflow.ops.cli.connection import connect_to_existing
 from ctrlflow.ops.cli.options import PAGE, settings_of, text
 from ctrlflow.ops.cli.output import Output, one_line
 from ctrlflow.ops.cli.sending import send_and_carry_on
@@ -14,7 +15,7 @@ _BODY_WIDTH = 200
 
 @command(*PAGE)
 async def list_letters(given: Namespace, out: Output) -> int:
-    async with connect(settings_of(given)) as calls:
+    async with connect_to_existing(settings_of(given), out) as calls:
         page = await calls.call("dead-letter.list", limit=given.limit, cursor=given.cursor)
     out.answer(page, "\n".join(map(_described, page["deadLetters"])) or "No dead letters.")
     if page["next"]:

@@ -1,6 +1,7 @@
 """The options that commands share, and how their values are read."""
 
 import math
+import os
 import sys
 from argparse import ArgumentTypeError, Namespace
 from collections.abc import Callable
@@ -132,4 +133,7 @@ def read_json(option: str, given: str | None, limits: Limits, default: object = 
     try:
         return parse_json(content, source)
     except CtrlflowError as error:
-        raise (WrongUsage(error.message, error.code) if error.code == "invalid-json" else error) from None
+        if error.code != "invalid-json":
+            raise
+        hint = f" To read that file, write @{given}." if content is given and os.path.isfile(given) else ""
+        raise WrongUsage(error.message + hint, error.code) from None

@@ -3,9 +3,9 @@
 from argparse import Namespace
 from contextlib import aclosing
 
-from ctrlflow.ops.api.calls import connect
 from ctrlflow.ops.api.views import STATUSES
 from ctrlflow.ops.cli.command import FINE, Argument, WrongUsage, command
+from ctrlflow.ops.cli.connection import connect_to_existing
 from ctrlflow.ops.cli.options import PAGE, RUN_ID, seconds, settings_of, text
 from ctrlflow.ops.cli.output import Output, as_json, table
 from ctrlflow.ops.cli.run_text import event_line, exit_code, show_run
@@ -14,14 +14,14 @@ from ctrlflow.ops.cli.shell import command_line
 
 @command(RUN_ID)
 async def status(given: Namespace, out: Output) -> int:
-    async with connect(settings_of(given)) as calls:
+    async with connect_to_existing(settings_of(given), out) as calls:
         await show_run(await calls.status(given.id), calls, given, out)
     return FINE
 
 
 @command(RUN_ID, Argument("--timeout", "seconds to wait (default: for ever)", metavar="S", type=seconds))
 async def result(given: Namespace, out: Output) -> int:
-    async with connect(settings_of(given)) as calls:
+    async with connect_to_existing(settings_of(given), out) as calls:
         run = await calls.result(given.id, given.timeout)
         await show_run(run, calls, given, out)
     return exit_code(run)
@@ -29,7 +29,10 @@ async def result(given: Namespace, out: Output) -> int:
 
 @command(RUN_ID)
 async def history(given: Namespace, out: Output) -> int:
-    async with connect(settings_of(given)) as calls, aclosing(calls.history(given.id)) as events:
+    async with (
+        connect_to_existing(settings_of(given), out) as calls,
+        aclosing(calls.history(given.id)) as events,
+    ):
         async for event in events:
             out.item("events", event, event_line(event))
     out.end({"events": []})
@@ -43,7 +46,7 @@ async def history(given: Namespace, out: Output) -> int:
 )
 async def list_runs(given: Namespace, out: Output) -> int:
     only = {"flow": given.flow, "status": given.status}
-    async with connect(settings_of(given)) as calls:
+    async with connect_to_existing(settings_of(given), out) as calls:
         page = await calls.call("list", limit=given.limit, cursor=given.cursor, **only)
     rows = [[run[name] for name in ("id", "flow", "status", "startedAt", "endedAt")] for run in page["runs"]]
     out.answer(page, table(["ID", "FLOW", "STATUS", "STARTED", "ENDED"], rows) if rows else "No runs.")
@@ -62,7 +65,10 @@ async def list_runs(given: Namespace, out: Output) -> int:
 async def watch(given: Namespace, out: Output) -> int:
     if given.lines and out.json:
         raise WrongUsage("--json prints one document, and --lines one for each event. Give only one of them.")
-    async with connect(settings_of(given)) as calls, aclosing(calls.watch(given.id)) as events:
+    async with (
+        connect_to_existing(settings_of(given), out) as calls,
+        aclosing(calls.watch(given.id)) as events,
+    ):
         async for event in events:
             out.item(
                 "events", event, as_json(event) if given.lines else event_line(event, with_id=not given.id)

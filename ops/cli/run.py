@@ -45,7 +45,10 @@ async def run(given: Namespace, out: Output) -> int:
 async def carry_on(run: Run, seen: int, calls: Calls, given: Namespace, out: Output) -> Run:
     """Until it has ended or only a signal could move it, showing its events after the first `seen`."""
     if not (run.ended or await calls.attend(run.id)):
-        out.note("This store belongs to an application, and the run moves only while that is up.")
+        out.note(
+            "This store belongs to an application, and the run moves only while that is up. "
+            "Start the application or `ctrlflow serve`, or run other flows with another --data."
+        )
         return run
 
     async def show_next(wait: bool) -> bool:

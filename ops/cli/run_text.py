@@ -22,7 +22,10 @@ async def show_run(run: Run, calls: Calls, given: Namespace, out: Output) -> Non
     if out.json:
         return out.answer(run, "")
     if run.flow is None:
-        lines = [f"The message for the run {one_line(run.id)} is stored. No run has taken it yet."]
+        lines = [
+            f"The message is stored, and no run {one_line(run.id)} has taken it yet.",
+            "If that run is not started in time, a signal for it becomes a dead letter.",
+        ]
     else:
         state = run.status if run.status in ("completed", "failed") else f"is {run.status}"
         lines = [f"Run {one_line(run.id)} of {one_line(run.flow)} {state}."]

@@ -3,9 +3,10 @@
 from argparse import Namespace
 from collections.abc import Awaitable, Callable
 
-from ctrlflow.ops.api.calls import Calls, connect
+from ctrlflow.ops.api.calls import Calls
 from ctrlflow.ops.api.views import Run
 from ctrlflow.ops.cli.command import FINE, Argument, WrongUsage, command
+from ctrlflow.ops.cli.connection import connect_to_existing
 from ctrlflow.ops.cli.options import INPUT, NEW_ID, RUN_ID, read_json, settings_of, text
 from ctrlflow.ops.cli.output import Output
 from ctrlflow.ops.cli.run import carry_on
@@ -22,7 +23,7 @@ from ctrlflow.ops.cli.shell import command_line
 async def start(given: Namespace, out: Output) -> int:
     settings = settings_of(given)
     input = read_json("--input", given.input, settings.limits, default={})
-    async with connect(settings) as calls:
+    async with connect_to_existing(settings, out) as calls:
         run = await calls.start(given.flow, input, given.id, given.scope)
         if calls.is_hosting:
             await calls.rest()
@@ -65,7 +66,7 @@ async def send_and_carry_on(
     send: Callable[[Calls], Awaitable[Run]], id: str | None, given: Namespace, out: Output
 ) -> int:
     settings = settings_of(given)
-    async with connect(settings) as calls:
+    async with connect_to_existing(settings, out) as calls:
         seen = None if id is None or settings.nats else await calls.last_seq(id)
         run = await send(calls)
         if calls.is_hosting and run.flow:

@@ -7,7 +7,6 @@ from contextlib import AsyncExitStack
 
 from msgspec.structs import replace
 
-from ctrlflow.definitions.subjects import Subjects
 from ctrlflow.ops.api.calls import connect
 from ctrlflow.ops.cli.command import FINE, Argument, WrongUsage, command
 from ctrlflow.ops.cli.deploy import deployed_as_json, deployed_lines, load_with_warnings
@@ -15,6 +14,7 @@ from ctrlflow.ops.cli.options import PATHS, TIMING, WORKSPACE, count_up_to, opti
 from ctrlflow.ops.cli.output import Output, counted
 from ctrlflow.ops.cli.shell import quoted
 from ctrlflow.ops.nats_server import OwnServer, own_server
+from ctrlflow.ops.settings import Settings
 from ctrlflow.ops.supervisor import supervising
 from ctrlflow.ports.brokers.access import NatsAccess
 
@@ -61,7 +61,7 @@ async def serve(given: Namespace, out: Output) -> int:
         lines = deployed_lines(revisions)
         if server:
             document |= {"url": server.url, **{role: server.url_for(role) for role in ("sender", "watcher")}}
-            lines += _how_to_connect(server, settings.subjects)
+            lines += _how_to_connect(server, settings)
         out.answer(
             document, "\n".join([*lines, f"Serving with {counted(len(pids), 'worker')}. Ctrl-C stops."])
         )
@@ -69,13 +69,14 @@ async def serve(given: Namespace, out: Output) -> int:
     return FINE
 
 
-def _how_to_connect(server: OwnServer, subjects: Subjects) -> list[str]:
+def _how_to_connect(server: OwnServer, settings: Settings) -> list[str]:
+    subjects, needed = settings.subjects, "the same --store" if settings.store else "only the data folder"
     return [
         f"NATS is at {server.url}",
         f"  Send to {subjects.prefix}.start.<run>, .signal.<run> and .cancel.<run> as",
         f"    {server.url_for('sender')}",
         f"  Watch {subjects.all_events} as",
         f"    {server.url_for('watcher')}",
-        "  Commands need only the data folder. From elsewhere, give them",
+        f"  Commands need {needed}. From elsewhere, give them",
         f'    CTRLFLOW_NATS="$(cat {quoted(str(server.url_file("operator")))})"',
     ]

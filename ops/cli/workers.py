@@ -4,8 +4,9 @@ from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
-from ctrlflow.ops.api.calls import Json, connect
+from ctrlflow.ops.api.calls import Json
 from ctrlflow.ops.cli.command import FINE, command
+from ctrlflow.ops.cli.connection import connect_to_existing
 from ctrlflow.ops.cli.options import settings_of
 from ctrlflow.ops.cli.output import Output, table
 
@@ -14,7 +15,7 @@ _WORST_SHOWN = 3
 
 @command()
 async def workers(given: Namespace, out: Output) -> int:
-    async with connect(settings_of(given)) as calls:
+    async with connect_to_existing(settings_of(given), out) as calls:
         reply = await calls.call("workers")
     heads = ["ID", "PID", "HOST", "ROLE", "STATE", "PARTITIONS", "MESSAGES WAITING"]
     lines = [

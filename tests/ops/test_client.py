@@ -105,6 +105,7 @@ async def test_callers_at_the_same_moment_each_get_their_own_run(client, flows):
 async def test_refusals_and_dead_letters(client, flows):
     assert (await refusal(client.start("t.Wait", {1, 2}))).code == "invalid-message"
     assert (await refusal(client.start("t.Wait", id="\udcff"))).code == "invalid-request"
+    assert (await refusal(client.start("t.Wait", id=5))).code == "invalid-id"
     assert (await refusal(client.status("\udcff"))).code == "invalid-request"
     assert (await refusal(client.cancel("r", "\udcff"))).code == "invalid-request"
     assert (await refusal(client.deploy(flows / "absent"))).code == "invalid-definition"

@@ -114,3 +114,12 @@ def test_the_manual_has_every_setting_with_its_variable():
     names = {each.name[2:].replace("-", "_") for each in SHARED} | {"listen", "workers"}
     names |= Options.__annotations__.keys() - {"limits"}
     assert dict(rows) == {f"--{name.replace('_', '-')}": f"CTRLFLOW_{name.upper()}" for name in names}
+
+
+async def test_a_mistyped_data_folder_and_a_forgotten_at_sign_are_pointed_out(tmp_path):
+    commands = Commands("--data", tmp_path / "typo")
+    assert f"no store at {tmp_path}/typo/store.sqlite" in (await commands.text("list")).stderr
+    assert (await commands.text("list")).stderr == ""
+    (tmp_path / "in.json").write_text("{}")
+    refused = await commands.text("start", "t.Echo", "--input", tmp_path / "in.json")
+    assert f"write @{tmp_path}/in.json" in refused.stderr
