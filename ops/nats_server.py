@@ -265,3 +265,11 @@ def _config(subjects: Subjects, passwords: dict[Role, str]) -> bytes:
         },
     }
     return msgspec.json.format(msgspec.json.encode({"jetstream": {"store_dir": "."}, "accounts": accounts}))
+
+
+def own_streams_folder(data: Path, url: str) -> Path | None:
+    """Where the server at this URL keeps its streams, if it is this data folder's own."""
+    with suppress(OSError, ValueError):
+        if (data / "nats" / "operator.url").read_text().strip() == url:
+            return (data / "nats" / "jetstream").absolute()
+    return None

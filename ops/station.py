@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack
 from typing import Self
 
 import structlog
+from msgspec.structs import replace
 
 from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.actors.host.worker import Worker
@@ -16,7 +17,7 @@ from ctrlflow.ops.api.courier import WorkerCourier
 from ctrlflow.ops.api.direct import Direct
 from ctrlflow.ops.api.guest import APPLICATION, OWNER
 from ctrlflow.ops.settings import Settings
-from ctrlflow.ops.wiring import open_surroundings, run_kind, working
+from ctrlflow.ops.wiring import open_surroundings, owner_of_streams, run_kind, working
 from ctrlflow.ports.clock import Clock
 from ctrlflow.ports.store import Role
 
@@ -37,8 +38,11 @@ class Station:
         self.around = around
         self.kind = run_kind(settings, around, provisions or Provisions(), stack)
         self.worker = Worker(self._role, [self.kind], settings.timing, around)
-        self._courier = WorkerCourier(self.worker, around)
-        self._direct = Direct(around, self._courier)
+        for_callers = replace(around, store=around.store.aside())
+        self._courier = WorkerCourier(self.worker, for_callers)
+        self._direct = Direct(for_callers, self._courier)
+        self._settings = settings
+        self._displaced: asyncio.Future[CtrlflowError] = asyncio.get_running_loop().create_future()
         self.calls = Calls(self._direct, settings.limits)
 
     @classmethod
@@ -56,16 +60,35 @@ class Station:
 
     async def begin(self) -> None:
         around = self.around
+        owner = None
+        if self._role == "worker":
+            owner = owner_of_streams(
+                self._settings, await around.store.identity(), self._displaced.set_result
+            )
+        await around.broker.create_streams(owner)
         await around.store.set_setting(OWNER, self._owner)
-        await around.broker.create_streams()
+        self._stack.callback(self._raise_if_displaced)
         self.running = await self._stack.enter_async_context(working(self.worker))
         self.running.add_done_callback(self._note_failure)
         if self._role == "worker":
-            await self._stack.enter_async_context(answering(self._direct.operations, around))
+            desk = await self._stack.enter_async_context(AsyncExitStack())
+            await desk.enter_async_context(answering(self._direct.operations, around))
+            self._stack.callback(asyncio.create_task(self._give_way(desk)).cancel)
 
     async def until_failure(self) -> None:
         """Closing the stack then raises the cause. Cancelling this leaves the worker running."""
         await asyncio.wait([self.running])
+
+    async def _give_way(self, desk: AsyncExitStack) -> None:
+        error = await asyncio.shield(self._displaced)
+        log.error("The worker stops, as its streams have become another store's", cause=error.message)
+        self._courier.failure = error.message
+        self.worker.stop()
+        await desk.aclose()
+
+    def _raise_if_displaced(self) -> None:
+        if self._displaced.done():
+            raise self._displaced.result()
 
     def _note_failure(self, running: asyncio.Task[None]) -> None:
         if not running.cancelled() and (error := running.exception()):

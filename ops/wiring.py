@@ -3,7 +3,8 @@
 import asyncio
 import os
 import re
-from collections.abc import AsyncIterator
+import socket
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,8 +20,9 @@ from ctrlflow.actors.run.runtime import Provisions
 from ctrlflow.actors.run.trials import Trials
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.ops.isolation.pool import Isolation
+from ctrlflow.ops.nats_server import own_streams_folder
 from ctrlflow.ops.settings import Settings
-from ctrlflow.ports.broker import Broker
+from ctrlflow.ports.broker import Broker, Owner
 from ctrlflow.ports.brokers.memory import MemoryBroker
 from ctrlflow.ports.clock import Clock, SystemClock
 from ctrlflow.ports.runners.python import PythonRunner
@@ -75,6 +77,19 @@ async def open_broker(settings: Settings) -> Broker:
     from ctrlflow.ports.brokers.nats import NatsBroker  # slow to import, and often not needed
 
     return await NatsBroker.connect(settings.nats, settings.subjects, settings.limits, settings.access)
+
+
+def owner_of_streams(
+    settings: Settings, identity: str, on_displaced: Callable[[CtrlflowError], None]
+) -> Owner:
+    if path := sqlite_path(settings):
+        place = f"{socket.gethostname()}:{path.resolve()}".encode(errors="replace").decode()
+    else:
+        from ctrlflow.ports.stores.postgres.session import place_of
+
+        place = place_of(settings.store or "")
+    folder = own_streams_folder(settings.data, settings.nats or "")
+    return Owner(identity, place, on_displaced, f"delete the folder {folder}" if folder else None)
 
 
 async def open_surroundings(

@@ -22,6 +22,15 @@ class NoResponders(CtrlflowError):
         super().__init__("no-worker", message)
 
 
+class Owner(NamedTuple):
+    """The store that the streams belong to. Workers of two stores would each take some of the messages."""
+
+    identity: str
+    place: str
+    on_displaced: Callable[[CtrlflowError], None]  # the streams have since become another store's
+    how_to_discard: str | None = None  # the streams, if there is a better way than through NATS
+
+
 class Delivery(NamedTuple):
     """A message from the ingress stream. A recreated stream reuses sequences, but not with their times."""
 
@@ -57,8 +66,12 @@ class Broker(Protocol):
     def max_payload(self) -> int:
         """The most bytes that `publish`, `submit` and `publish_events` take in one message."""
 
-    async def create_streams(self) -> None:
-        """Make sure of the ingress and events streams, with today's subjects and limits. Safe to race."""
+    async def create_streams(self, owner: Owner | None = None) -> None:
+        """Make sure of the ingress and events streams, with today's subjects and limits. Safe to race.
+
+        Streams that are nobody's become the owner's. If they are another's, this raises CtrlflowError
+        `other-store` and changes nothing. If that comes about later, no more messages or requests are taken.
+        """
 
     async def publish(self, subject: str, data: bytes) -> None:
         """Tell whoever listens now, at most once. Never raises, and never waits for an absent broker."""

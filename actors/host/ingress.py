@@ -29,7 +29,7 @@ class IngressReader:
         self._host = host
         self._around = around
         self._cursor = IngressCursor(0, 0)
-        self._room = 0
+        self._room = self._room_bytes = 0
         self.asking_since: float | None = None  # a broker that can be reached answers within a second or so
 
     async def run(self) -> None:
@@ -51,10 +51,12 @@ class IngressReader:
 
     async def _wait_for_room(self) -> None:
         """Full mailboxes leave messages in the stream, which in turn refuses senders when it is full."""
-        while self._room <= 0:
-            waiting = sum((await patiently("read the store", self._around.store.backlog)).values())
-            self._room = min(self._around.limits.max_mailbox_messages - waiting, _COUNT_EVERY)
-            if self._room <= 0:
+        limits = self._around.limits
+        while min(self._room, self._room_bytes) <= 0:
+            waiting, size = await patiently("read the store", self._around.store.mail_size)
+            self._room = min(limits.max_mailbox_messages - waiting, _COUNT_EVERY)
+            self._room_bytes = limits.max_mailbox_bytes - size
+            if min(self._room, self._room_bytes) <= 0:
                 await asyncio.sleep(RETRY_S)
 
     async def _commit(self, deliveries: Sequence[Delivery]) -> None:
@@ -69,6 +71,7 @@ class IngressReader:
                 fresh.append(delivery)
         if fresh:
             self._room -= len(fresh)
+            self._room_bytes -= sum(len(delivery.data) for delivery in fresh)
             await self._host.commit_with(partial(self._post, fresh))
         for data in markers:
             with suppress(ValueError):

@@ -7,6 +7,7 @@ from functools import partial
 import msgspec
 import structlog
 
+from ctrlflow.actors.host.leaving import Leaving
 from ctrlflow.actors.host.outage import patiently
 from ctrlflow.actors.host.shares import share_of
 from ctrlflow.actors.host.surroundings import Surroundings
@@ -36,9 +37,8 @@ class Membership:
         self._interests = 0
         self._renewed_at = self._reviewed_at = self._time()
         self._doubt_until = 0.0
-        self._handing_over_until = 0.0
-        self._stubborn: set[int] = set()  # partitions whose steps outlasted the last handover
-        self._rest_until = 0.0
+        self._leaving = Leaving(term.host.residents, around.clock, timing.sweep_s, timing.grace_s)
+        term.host.leaving = self._leaving
         self._shy_until = 0.0  # it has given up the ingress, and lets the others have the first try
         self._ingress_taken_at = 0.0
         term.host.on_turn = self._on_turn
@@ -52,13 +52,15 @@ class Membership:
                 self._term.host.check_mail()
 
     async def drain(self, grace_s: float) -> None:
-        """Start no more steps, and hand each partition over as soon as its steps have ended."""
+        """Hand each partition over as soon as it has no step under way."""
         term, store = self._term, self._around.store
-        term.host.leaving |= term.held
+        self._want(term.held)
         await patiently("leave", lambda: store.announce_leaving(term.lease))
         cut_off_at = self._time() + grace_s
         while term.held:
             self.stirred.clear()
+            # A step that is started late would only be cut off.
+            self._leaving.insisting = self._time() >= cut_off_at - grace_s / 2
             if free := set(term.held) if self._time() >= cut_off_at else await self._ready_to_go():
                 await self._give_up(free)
             else:
@@ -116,22 +118,11 @@ class Membership:
 
     async def _hand_over(self, surplus: int) -> None:
         """For balance, a partition moves only between its steps: none is ever cut off for it."""
-        host, now = self._term.host, self._time()
-        if host.leaving and (not surplus or now > self._handing_over_until):
-            self._stubborn, host.leaving = host.leaving, set()
-            self._rest_until = now + self._timing.grace_s if surplus else now
-            host.look_for_work()
-        if not surplus:
-            return
-        at_work = self._at_work()
-        if not host.leaving and now >= self._rest_until:
-            movable = sorted(
-                self._term.held - {INGRESS}, key=lambda p: (p in at_work, p in self._stubborn, -p)
-            )
-            host.leaving = set(movable[:surplus])
-            self._handing_over_until = now + self._timing.grace_s
-        if free := await self._ready_to_go():
+        if surplus and (free := await self._ready_to_go(surplus)):
             await self._give_up(free)
+            self.stirred.set()
+        elif not surplus:
+            self._want(set())
 
     async def _pass_on_the_ingress(self, me: Member, members: Sequence[Member]) -> None:
         """If it is only this worker that cannot reach the broker, nobody's messages should wait for it."""
@@ -152,19 +143,32 @@ class Membership:
             claim.remove(INGRESS)
         return claim
 
-    async def _ready_to_go(self) -> set[int]:
+    def _want(self, partitions: set[int]) -> None:
+        self._leaving.wanted = set(partitions)
+        self._survey()
+
+    async def _ready_to_go(self, surplus: int | None = None) -> set[int]:
+        held = self._term.held
         async with self._term.host.between_turns:  # so that no command is decided and not yet started
-            return self._term.host.leaving - self._at_work()
+            self._want(held if surplus is None else held - {INGRESS})
+            free = set(sorted(self._leaving.idle(), reverse=True)[:surplus])
+            self._leaving.update(free)
+            if len(free) == surplus:
+                self._want(set())
+            return free
 
     async def _give_up(self, partitions: set[int]) -> None:
         await self._term.give_up(partitions)
+        self._leaving.wanted -= partitions
         await self._tell_the_others()
 
-    def _at_work(self) -> set[int]:
-        return {resident.partition for resident in self._term.host.residents.active if resident.tasks}
+    def _survey(self) -> None:
+        if self._leaving.survey():
+            self._term.host.look_for_work()
 
     def _on_turn(self) -> None:
-        if self._term.host.leaving:
+        self._survey()
+        if self._leaving.idle():
             self.stirred.set()
 
     async def _tell_the_others(self) -> None:

@@ -14,9 +14,14 @@ from ctrlflow.ports.store import NO_RUNNER, Address, Lease, StoredActor, StoreUn
 
 log = structlog.get_logger()
 
-# An actor that waits stays this long, so that one with many parts is not read again for each message.
+# An actor that waits stays this long, so that it is not read again for each message of a burst.
 _LINGER_S = 2.0
 _MOST_LINGERING = 5_000
+# One that was dear to read stays longer. Its weight is its parts, and their size in KiB.
+_HEAVY = 100
+_LINGER_S_PER_WEIGHT = 0.1
+_LONGEST_LINGER_S = 3600.0
+_MOST_WEIGHT = 250_000  # of all that linger, though the latest stays whatever it weighs
 
 
 class Residents:
@@ -26,6 +31,9 @@ class Residents:
         self._around = around
         self._all: dict[Address, Resident] = {}
         self._lingering: OrderedDict[Resident, float] = OrderedDict()  # until when
+        self._weights: dict[Resident, int] = {}  # of the heavy ones, as they were read
+        self._heavy: dict[Resident, float] = {}  # those of them that linger, latest last: until when
+        self._weigh_at = 0.0
         self.active: dict[Resident, None] = {}  # those whose commands are carried out
 
     def __iter__(self) -> Iterator[Resident]:
@@ -55,15 +63,23 @@ class Residents:
 
     def activate(self, resident: Resident) -> None:
         self._lingering.pop(resident, None)
+        self._heavy.pop(resident, None)
         self.active[resident] = None
 
     def linger(self, resident: Resident) -> None:
-        self._lingering[resident] = asyncio.get_running_loop().time() + _LINGER_S
-        self._lingering.move_to_end(resident)
+        now = asyncio.get_running_loop().time()
+        if weight := self._weights.get(resident):
+            self._heavy.pop(resident, None)
+            self._heavy[resident] = now + min(weight * _LINGER_S_PER_WEIGHT, _LONGEST_LINGER_S)
+        else:
+            self._lingering[resident] = now + _LINGER_S
+            self._lingering.move_to_end(resident)
 
     def evict(self, resident: Resident) -> None:
         del self._all[resident.kind.name, resident.id]
         self._lingering.pop(resident, None)
+        self._heavy.pop(resident, None)
+        self._weights.pop(resident, None)
         self.active.pop(resident, None)
         for task in resident.tasks.values():
             task.cancel()
@@ -71,6 +87,9 @@ class Residents:
 
     def evict_idle(self, wanted: Container[Resident]) -> None:
         now = asyncio.get_running_loop().time()
+        if self._heavy and now >= self._weigh_at:
+            self._weigh_at = now + _LINGER_S
+            self._evict_heavy(wanted, now)
         while self._lingering:
             resident, until = next(iter(self._lingering.items()))
             if resident in wanted or (until > now and len(self._lingering) <= _MOST_LINGERING):
@@ -82,6 +101,15 @@ class Residents:
             if resident.partition in partitions:
                 self.evict(resident)
 
+    def _evict_heavy(self, wanted: Container[Resident], now: float) -> None:
+        kept = 0
+        for resident, until in reversed(list(self._heavy.items())):
+            weight = self._weights[resident]
+            if resident in wanted or (until > now and (not kept or kept + weight <= _MOST_WEIGHT)):
+                kept += weight
+            else:
+                self.evict(resident)
+
     async def _restore(self, stored: StoredActor) -> None:
         row, kind = stored.row, self._kinds[stored.row.kind]
         snapshot = await read_snapshot(stored, kind.header_type, kind.part_type, self._around.store)
@@ -90,6 +118,8 @@ class Residents:
             actor.interrupted()
         resident = self._add(kind, row.id, row.uid, actor)
         resident.stored, resident.seq, resident.cause = True, snapshot.seq, snapshot.cause
+        if (weight := len(stored.parts) + sum(map(len, stored.parts.values())) // 1024) >= _HEAVY:
+            self._weights[resident] = weight
 
     def _add(self, kind: Kind, id: str, uid: str, actor: Actor) -> Resident:
         resident = self._all[kind.name, id] = Resident(

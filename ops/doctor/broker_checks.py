@@ -44,6 +44,13 @@ def _stream(name: str, info: dict[str, Any], clustered: bool) -> Finding:
         )
         remedy = f"Start more workers, or raise {setting('max_ingress_messages')}."
         return Finding("streams", "problem", message, "ingress-full", remedy)
+    if (
+        config["discard"] == "new"
+        and (size := info["state"]["bytes"]) >= _NEARLY_FULL * config["max_bytes"] > 0
+    ):
+        message = f"{name} holds {size:,} of at most {config['max_bytes']:,} bytes, and then refuses senders."
+        remedy = f"Start more workers, or raise {setting('max_ingress_bytes')}."
+        return Finding("streams", "problem", message, "ingress-full", remedy)
     if clustered and config["num_replicas"] < 3:
         message = f"{name} has fewer than 3 replicas, so the loss of one node can stop it."
         remedy = f"With three nodes up, run `nats stream edit {name} --replicas 3`."

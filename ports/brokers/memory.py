@@ -10,7 +10,7 @@ import structlog
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.limits import MIB, Limits
 from ctrlflow.definitions.subjects import Subjects
-from ctrlflow.ports.broker import BrokerUnavailable, Ingress, Unsubscribe
+from ctrlflow.ports.broker import BrokerUnavailable, Ingress, Owner, Unsubscribe
 from ctrlflow.ports.brokers import refusals
 from ctrlflow.ports.brokers.memory_ingress import MemoryIngress, MemoryStream, wait_on_clock
 from ctrlflow.ports.brokers.serving import Answerer, Serving
@@ -57,14 +57,15 @@ class MemoryBroker:
         self._reader: MemoryIngress | None = None
         self._closed = False
 
-    async def create_streams(self) -> None:
+    async def create_streams(self, owner: Owner | None = None) -> None:
+        """No other store's worker can reach them."""
         self._check_open()
-        self._stream().capacity = self._limits.max_ingress_messages
+        self._stream().limits = self._limits
 
     def _stream(self) -> MemoryStream:
         hub, prefix = self._hub, self._subjects.prefix
         if prefix not in hub.streams:
-            hub.streams[prefix] = MemoryStream(hub.clock, self._limits.max_ingress_messages)
+            hub.streams[prefix] = MemoryStream(hub.clock, self._limits)
             for pattern in self._subjects.ingress:
                 hub.routes.add(pattern, hub.streams[prefix])
         return hub.streams[prefix]

@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Sequence
 
+from ctrlflow.definitions.limits import Limits
 from ctrlflow.ports.broker import BrokerUnavailable, Delivery
 from ctrlflow.ports.clock import Clock
 
@@ -17,9 +18,10 @@ async def wait_on_clock(event: asyncio.Event, clock: Clock, seconds: float) -> N
 
 
 class MemoryStream:
-    def __init__(self, clock: Clock, capacity: int) -> None:
+    def __init__(self, clock: Clock, limits: Limits) -> None:
         self.clock = clock
-        self.capacity = capacity
+        self.limits = limits
+        self.size = 0
         self.unacked: dict[int, Delivery] = {}
         self.reader: MemoryIngress | None = None
         self._sequence = 0
@@ -27,8 +29,13 @@ class MemoryStream:
 
     def take(self, subject: str, data: bytes) -> bool:
         """Keep the message, unless the stream is full."""
-        if len(self.unacked) >= self.capacity:
+        limits = self.limits
+        if (
+            len(self.unacked) >= limits.max_ingress_messages
+            or self.size + len(data) > limits.max_ingress_bytes
+        ):
             return False
+        self.size += len(data)
         self._sequence += 1
         self._time_ns = max(self._time_ns + 1, self.clock.now() * 1_000_000)
         delivery = Delivery(subject, data, self._sequence, self._time_ns, None, "")
@@ -71,7 +78,8 @@ class MemoryIngress:
     async def ack(self, deliveries: Sequence[Delivery]) -> None:
         if self._stream.reader is self:
             for delivery in deliveries:
-                self._stream.unacked.pop(delivery.sequence, None)
+                if self._stream.unacked.pop(delivery.sequence, None):
+                    self._stream.size -= len(delivery.data)
 
     def retire(self) -> None:
         self._closed = True

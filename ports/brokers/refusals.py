@@ -65,7 +65,8 @@ def ingress_full() -> CtrlflowError:
     return CtrlflowError(
         "ingress-full",
         "The ingress stream is full, so the message was not taken. Send it again once the workers "
-        f"have caught up, or raise {setting('max_ingress_messages')} on them.",
+        f"have caught up, or raise {setting('max_ingress_messages')} or {setting('max_ingress_bytes')} "
+        "on them.",
     )
 
 

@@ -162,7 +162,11 @@ class SqlStore:
             "status": status or "",
             "before": before_uid or _AFTER_EVERY_ID,
         }
-        return await self._actors("list_actors", kind=kind, most=most, **filters)
+        if status and status != "completed":
+            query = "list_by_status"
+        else:
+            query = "list_by_definition" if definition else "list_actors"
+        return await self._actors(query, kind=kind, most=most, **filters)
 
     async def history(self, uid: str, after_seq: int, most: int) -> list[bytes]:
         return [event for (event,) in await self._read("history", uid=uid, after=after_seq, most=most)]

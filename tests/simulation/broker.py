@@ -8,8 +8,8 @@ from ctrlflow.ports.brokers.memory_ingress import MemoryStream
 
 
 class WatchedStream(MemoryStream):
-    def __init__(self, clock, capacity, ledger):
-        super().__init__(clock, capacity)
+    def __init__(self, clock, limits, ledger):
+        super().__init__(clock, limits)
         self._ledger = ledger
         self.takings = []  # by sequence, from 1
 
@@ -32,7 +32,7 @@ class Server:
         """Lose the disk: the ingress stream is empty, and its sequences begin again."""
         old, self.stream = (
             self.stream,
-            WatchedStream(self.hub.clock, self.limits.max_ingress_messages, self.ledger),
+            WatchedStream(self.hub.clock, self.limits, self.ledger),
         )
         self.hub.streams[self.subjects.prefix] = self.stream
         for pattern in self.subjects.ingress:

@@ -31,6 +31,11 @@ def steps(name, *seconds):
     return flow_of(name, [plan.Run(f"s{n}", code("mix", seconds=s)) for n, s in enumerate(seconds, 1)])
 
 
+def hurried(name, timeout_ms):
+    """A quick step that fails if it is kept waiting."""
+    return flow_of(name, [plan.Timeout("limit", steps(name, 0.01).body, timeout_ms)])
+
+
 def waiting(name, timeout_ms=None):
     return flow_of(name, [plan.ExternalJob("wait", "kind", "key", timeout_ms)])
 

@@ -8,7 +8,7 @@ from typing import Self
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.limits import MIB, Limits
 from ctrlflow.definitions.subjects import Subjects
-from ctrlflow.ports.broker import BrokerUnavailable, Ingress, Unsubscribe
+from ctrlflow.ports.broker import BrokerUnavailable, Ingress, Owner, Unsubscribe
 from ctrlflow.ports.brokers import refusals
 from ctrlflow.ports.brokers.access import NatsAccess
 from ctrlflow.ports.brokers.nats.cluster_ingress import ClusterIngress
@@ -24,6 +24,7 @@ from ctrlflow.ports.brokers.serving import Answerer, Serving
 _MAX_UNSENT_BYTES = 64 * MIB
 _NO_FILES = NatsAccess()
 _ELECTION_S = 10.0
+_CONFIRM_S = 1.0
 
 
 class NatsBroker:
@@ -57,7 +58,8 @@ class NatsBroker:
     def max_payload(self) -> int:
         return self._link.connection.max_payload
 
-    async def create_streams(self) -> None:
+    async def create_streams(self, owner: Owner | None = None) -> None:
+        self._streams.owner = owner
         await self._streams.create()
         self._is_worker = True
 
@@ -84,7 +86,7 @@ class NatsBroker:
             raise refusals.no_ingress(subject)
         outcome = stored_at(reply)
         if isinstance(outcome, str):
-            if "maximum messages" in outcome or "maximum bytes" in outcome:
+            if any(cause in outcome for cause in ("maximum messages", "maximum bytes", "limits exceeded")):
                 raise refusals.ingress_full()
             raise BrokerUnavailable(
                 f"The ingress stream at {connection.address.url} did not take the message: {outcome}. "
@@ -117,7 +119,14 @@ class NatsBroker:
         return await request(self._link, self._limits, subject, data, timeout)
 
     async def serve(self, subject: str, handler: Answerer) -> Unsubscribe:
-        serving = Serving(handler, self._limits)
+        async def answer(subject: str, data: bytes) -> bytes:
+            if self._restoring and not self._restoring.done():  # the streams may be another's by now
+                await asyncio.wait([self._restoring], timeout=_CONFIRM_S)
+            if self._streams.displaced:
+                return refusals.as_reply(self._streams.displaced)
+            return await handler(subject, data)
+
+        serving = Serving(answer, self._limits)
         stop_hearing = await self._link.subscribe(
             subject, "workers", Responder(self._link, serving).on_request
         )
@@ -148,7 +157,7 @@ class NatsBroker:
 
     async def _restore_streams(self, connection: Connection) -> None:
         """The server may have come back without its disk, and senders need the stream at once."""
-        while connection.is_open:
+        while connection.is_open and not self._streams.displaced:
             with suppress(CtrlflowError):
                 return await self._streams.restore(connection)
             await asyncio.sleep(1)

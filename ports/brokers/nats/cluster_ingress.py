@@ -55,6 +55,8 @@ class ClusterIngress:
         try:
             last = await self._take_bearings(connection)
             deliveries = await self._read(connection, last, limit)
+            if deliveries and deliveries[-1].sequence > last:  # it may have been made anew while we waited
+                await self._streams.confirm(connection)
         except BrokerUnavailable as error:
             self._reading = None
             if isinstance(error, JetStreamError) and error.number == STREAM_NOT_FOUND:
@@ -77,6 +79,7 @@ class ClusterIngress:
     async def _take_bearings(self, connection: Connection) -> int:
         """Returns the stream's last sequence."""
         info = await call_api(connection, f"STREAM.INFO.{self._streams.ingress}")
+        await self._streams.confirm(connection, info["config"])
         first, last = info["state"]["first_seq"], int(info["state"]["last_seq"])
         acked, self._acked = self._acked, []
         if self._reading != (connection, info["created"]) or last < self._next - 1:

@@ -193,6 +193,7 @@ class NatsIngress:
             raise BrokerUnavailable("This reader of the ingress stream was closed or replaced.")
         connection = await self._link.ready(IDLE_S)
         try:
+            await self._streams.confirm(connection)
             await self._delete_others(connection)
         except JetStreamError as error:
             if error.number != STREAM_NOT_FOUND:
@@ -201,6 +202,11 @@ class NatsIngress:
         consumer = _Consumer(connection, self._streams.ingress, self._epoch)
         await consumer.create()
         self._consumer = consumer
+        try:
+            await self._streams.confirm(connection)  # it may have been made anew meanwhile
+        except BaseException:
+            consumer.doubted = True
+            raise
         if self._closed:
             await consumer.abandon()
         return consumer

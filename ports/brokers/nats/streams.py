@@ -11,9 +11,10 @@ import structlog
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.limits import Limits, setting
 from ctrlflow.definitions.subjects import Subjects
-from ctrlflow.ports.broker import BrokerUnavailable
+from ctrlflow.ports.broker import BrokerUnavailable, Owner
 from ctrlflow.ports.brokers.nats.connection import NO_RESPONDERS, Connection
 from ctrlflow.ports.brokers.nats.link import Link
+from ctrlflow.ports.brokers.nats.ownership import mark_in, marked, other_store
 
 TIMEOUT_S = 5.0
 # Nearly every event has a subject of its own, which costs the server about 250 bytes of memory.
@@ -29,6 +30,9 @@ _ELECTION_S = 20.0
 _REFUSALS_BY_RACE = 3
 _REPLICAS = 3
 _JOINING_S = 3.0
+_RIVAL_S = 0.5  # by when another worker that found the stream to be nobody's has marked it too
+# Older servers leave a message's overhead out when they check max_bytes, and then drop the oldest for room.
+_REFUSES_BY_BYTES_SINCE = (2, 11)
 
 Json = dict[str, Any]
 log = structlog.get_logger()
@@ -65,6 +69,9 @@ class Streams:
     def __init__(self, link: Link, subjects: Subjects, limits: Limits, replicas: int | None) -> None:
         self._link = link
         self._replicas = replicas
+        self._ingress_bytes = limits.max_ingress_bytes
+        self.owner: Owner | None = None
+        self.displaced: CtrlflowError | None = None
         self.ingress = stream_name(subjects.prefix, "INGRESS")
         self.events = stream_name(subjects.prefix, "EVENTS")
         self._configs: list[Json] = [
@@ -114,16 +121,53 @@ class Streams:
             if await self._ensure(connection, config, update=False):
                 log.warning("the stream had vanished and was made again", stream=config["name"])
 
+    async def confirm(self, connection: Connection, found: Json | None = None) -> None:
+        """Raises unless the ingress stream is the owner's. `found` is its configuration, if that is at hand."""
+        if self.owner:
+            found = found or await _config_of(connection, self.ingress)
+            if self._is_unmarked(found):
+                await self._mark(connection, found)
+
+    def _is_unmarked(self, found: Json) -> bool:
+        if not self.owner or found["name"] != self.ingress:
+            return False
+        mark = mark_in(found.get("description", ""))
+        if mark and mark.identity != self.owner.identity and not self.displaced:
+            self.displaced = other_store(self.ingress, mark, self.owner)
+            self.owner.on_displaced(self.displaced)
+        if self.displaced:
+            raise self.displaced.with_traceback(None)
+        return mark is None
+
+    async def _mark(self, connection: Connection, found: Json) -> Json:
+        """An update cannot be made conditional. Of two at once the later stands, and both look again."""
+        assert self.owner
+        description = marked(found.get("description", ""), self.owner)
+        await call_api(connection, f"STREAM.UPDATE.{self.ingress}", found | {"description": description})
+        await asyncio.sleep(_RIVAL_S)
+        found = await _config_of(connection, self.ingress)
+        if self._is_unmarked(found):
+            raise BrokerUnavailable(f"The description of the stream {self.ingress} was overwritten.")
+        return found
+
     async def _ensure(self, connection: Connection, config: Json, *, update: bool) -> bool:
         """Say whether the stream had to be made."""
-        name = config["name"]
+        name, version = config["name"], connection.wire.connected_server_version
+        if name == self.ingress and (version.major, version.minor) >= _REFUSES_BY_BYTES_SINCE:
+            config = config | {"max_bytes": self._ingress_bytes}
         try:
-            found = (await call_api(connection, f"STREAM.INFO.{name}"))["config"]
+            found = await _config_of(connection, name)
         except JetStreamError as error:
             if error.number != STREAM_NOT_FOUND:
                 raise
-            await self._make(connection, config)
+            if self.owner and name == self.ingress:
+                await self._make(connection, config | {"description": marked("", self.owner)})
+                await self.confirm(connection)
+            else:
+                await self._make(connection, config)
             return True
+        if self._is_unmarked(found):
+            found = await self._mark(connection, found)
         # What an administrator has set besides, such as placement, stays.
         wanted = found | config | {"num_replicas": self._replicas or found["num_replicas"]}
         if update and wanted != found:
@@ -155,6 +199,11 @@ class Streams:
                     )
 
 
+async def _config_of(connection: Connection, stream: str) -> Json:
+    config: Json = (await call_api(connection, f"STREAM.INFO.{stream}"))["config"]
+    return config
+
+
 def _explain(error: JetStreamError, connection: Connection) -> CtrlflowError:
     if error.number in _NO_JETSTREAM:
         return CtrlflowError(
@@ -165,7 +214,7 @@ def _explain(error: JetStreamError, connection: Connection) -> CtrlflowError:
     if error.number in _TOO_FEW_SERVERS:
         remedy = "Start all the cluster's servers, add more, or ask for fewer replicas."
     elif "storage" in error.description:
-        remedy = f"Give JetStream more disk, or lower {setting('max_event_bytes')}."
+        remedy = f"Give JetStream more disk, or lower {setting('max_event_bytes')} or {setting('max_ingress_bytes')}."
     else:
         remedy = "Choose another --prefix, or remove the stream that is in the way."
     return CtrlflowError("stream-refused", f"{error.message} {remedy}")

@@ -179,8 +179,18 @@ SELECT digest, json FROM large_values WHERE digest IN ({keys text})
 -- name: list_actors
 -- Appending nothing to the kind keeps the planner to the order of the uids, so that it stops at the limit.
 SELECT * FROM actors WHERE uid < :before AND kind || '' = :kind AND definition != ''
-AND (:definition = '' OR definition = :definition) AND (:status = '' OR status = :status)
-ORDER BY uid DESC LIMIT :most
+AND (:status = '' OR status = :status) ORDER BY uid DESC LIMIT :most
+
+-- name: list_by_definition
+-- Here and below, a range in place of an equality leaves the planner only one index that gives the order.
+SELECT * FROM actors WHERE (definition, uid) < (:definition, :before) AND definition >= :definition
+AND kind || '' = :kind AND (:status = '' OR status = :status)
+ORDER BY definition DESC, uid DESC LIMIT :most
+
+-- name: list_by_status
+SELECT * FROM actors WHERE (status, uid) < (:status, :before) AND status >= :status AND status != 'completed'
+AND kind || '' = :kind AND definition != '' AND (:definition = '' OR definition = :definition)
+ORDER BY status DESC, uid DESC LIMIT :most
 
 -- name: history
 SELECT event FROM facts WHERE uid = :uid AND seq > :after ORDER BY seq LIMIT :most

@@ -1,11 +1,22 @@
 """A worker that is told to stop."""
 
 import asyncio
+from itertools import islice
 
 import pytest
 
 from ctrlflow.definitions.errors import CtrlflowError
-from tests.simulation.stories import endings, executions, runs_of, settled_workers, start, steps, story
+from tests.simulation.stories import (
+    endings,
+    executions,
+    hurried,
+    runs_in,
+    runs_of,
+    settled_workers,
+    start,
+    steps,
+    story,
+)
 
 
 @story()
@@ -72,3 +83,16 @@ async def test_whoever_asks_a_worker_that_has_left_is_told_so(cluster):
     for asked in (caught_up, term.catch_up(), term.host.commit_with(), only.worker.term()):
         with pytest.raises(CtrlflowError, match="worker-stopped"):
             await asyncio.wait_for(asked, 1)
+
+
+@story()
+async def test_a_short_run_does_not_wait_for_a_long_step_in_its_partition(cluster):
+    leaver, _ = await settled_workers(cluster, 2)
+    long, early, late = islice(runs_in(leaver.partitions[0]), 3)
+    await start(cluster, steps("t.Long", 60), long)
+    leaver.drain()
+    await start(cluster, steps("t.Short", 0.01), early)
+    assert await endings(cluster, early, within_s=0.5) == ["completed"]
+    await asyncio.sleep(cluster.timing.grace_s * 0.6)
+    await start(cluster, hurried("t.Hurried", 500), late)
+    assert await endings(cluster, late, within_s=0.5) == ["completed"]

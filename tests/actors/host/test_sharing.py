@@ -1,10 +1,12 @@
 """How partitions are spread, and move when workers join, leave and die."""
 
 import asyncio
+from itertools import islice
 
 from tests.simulation.stories import (
     endings,
     executions,
+    hurried,
     is_even,
     runs_in,
     runs_of,
@@ -72,11 +74,34 @@ async def test_a_partition_that_cannot_move_goes_on_with_its_other_runs(cluster)
     [first] = await settled_workers(cluster, 1)
     await start(cluster, steps("t.Long", 3600), *runs_of(first, 64))
     cluster.start_worker()
-    await asyncio.sleep(1)
-    _, neighbour = (next(ids) for ids in [runs_in(63)] * 2)
-    await start(cluster, steps("t.Short", 0.1), neighbour)
-    assert await endings(cluster, neighbour, within_s=cluster.timing.grace_s) == ["completed"]
-    assert len(cluster.ledger.steps) == 65
+    for neighbour in islice(runs_in(63), 1, 30):
+        await start(cluster, hurried("t.Short", 500), neighbour)
+        assert await endings(cluster, neighbour, within_s=0.5) == ["completed"]
+        await asyncio.sleep(1)
+    assert len(cluster.ledger.steps) == 64 + 29
+
+
+@story()
+async def test_no_run_is_paused_past_its_deadline(cluster):
+    [first] = await settled_workers(cluster, 1)
+    await start(cluster, steps("t.Long", 3600), *runs_of(first, 64))
+    leaving = (await first.worker.term()).host.leaving
+    cluster.start_worker()
+    await cluster.until(lambda: leaving.wanted, every_s=0.001)
+    [neighbour] = islice(runs_in(63), 1, 2)
+    await start(cluster, hurried("t.Short", 80), neighbour)
+    assert await endings(cluster, neighbour) == ["completed"]
+
+
+@story()
+async def test_a_newcomer_gets_work_from_a_worker_whose_slow_steps_always_overlap(cluster):
+    await settled_workers(cluster, 1)
+    for wave in range(2):
+        runs = [next(islice(runs_in(partition), wave, None)) for partition in range(64)]
+        await start(cluster, steps("t.Flow", *[2] * 20), *runs)
+        await asyncio.sleep(1)
+    cluster.start_worker()
+    assert await cluster.until(lambda: is_even(cluster)) < 8
 
 
 @story()

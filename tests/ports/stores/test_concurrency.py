@@ -4,6 +4,7 @@ import asyncio
 import random
 import signal
 import sys
+import threading
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from itertools import count
 
@@ -11,7 +12,7 @@ import pytest
 
 from ctrlflow.ops.tether import Tethered
 from ctrlflow.ports.store import Changes, Deposed
-from tests.support.stores import actor, join, letter, message, once, opened
+from tests.support.stores import actor, join, letter, message, once, opened, plain_connection
 
 COMMITTER = """
 import asyncio, itertools, sys
@@ -173,3 +174,20 @@ async def test_a_frozen_worker_holds_up_nobody(url, store):
         child.send_signal(signal.SIGCONT)
         assert await child.wait() == 1
         assert await store.last_position() == position
+
+
+async def test_a_caller_s_slow_read_holds_up_none_of_the_host_s(database, url, store):
+    lease = await join(store)
+    async with AsyncExitStack() as stack:
+        if database == "sqlite":
+            let_go = threading.Event()
+            stack.callback(let_go.set)
+            await store.database._aside.set_progress_handler(lambda: not let_go.wait(), 1)
+        else:
+            locker = await stack.enter_async_context(plain_connection(url))
+            await locker.execute("BEGIN; LOCK TABLE dead_letters")
+        slow = asyncio.create_task(store.aside().dead_letters(None, 1, 1))
+        for _ in range(5):
+            assert await store.mail(lease, 1, 1) == []
+        assert not slow.done()
+    assert await slow == []

@@ -1,11 +1,10 @@
 """What every method of the Store promises, on each database."""
 
+import asyncio
 import random
 import sqlite3
 
 import asyncpg
-import asyncio
-
 import pytest
 
 from ctrlflow.ports.store import INGRESS, NO_RUNNER, Changes, Deposed, IngressCursor, Member, StoredActor

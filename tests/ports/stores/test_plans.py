@@ -1,5 +1,7 @@
 """The statements of every step go by indexes: their work does not grow with the store."""
 
+from itertools import product
+
 import pytest
 
 from ctrlflow.ports.store import INGRESS, Changes
@@ -34,7 +36,8 @@ async def take_a_turn(store, lease, number):
     await store.stranded(lease, "", 3)
     await store.history("a04000", 0, 3)
     await store.facts(range(64), 100, 3)
-    await store.list_actors("run", definition=None, status=None, before_uid=None, most=3)
+    for flow, status in product((None, "t.Flow", "t.Rare"), (None, "failed")):
+        await store.list_actors("run", definition=flow, status=status, before_uid=None, most=3)
     changes = Changes(
         actors=[actor(uid, runner=lease.epoch)],
         erased=[(gone,)],

@@ -64,6 +64,8 @@ CREATE TABLE actors (
     CONSTRAINT an_ended_actor_is_at_rest CHECK (ended_at IS NULL OR (runner IS NULL AND wake_at IS NULL))
 ) WITHOUT ROWID;
 CREATE UNIQUE INDEX actors_by_id ON actors (kind, id);
+CREATE INDEX actors_by_definition ON actors (definition, uid);
+CREATE INDEX actors_by_status ON actors (status, uid) WHERE status != 'completed';
 CREATE INDEX actors_busy ON actors (uid, runner, partition) WHERE runner IS NOT NULL;
 CREATE INDEX actors_asleep ON actors (wake_at, partition) WHERE wake_at IS NOT NULL;
 

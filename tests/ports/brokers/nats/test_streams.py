@@ -1,5 +1,7 @@
+import nats
 import pytest
 
+from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.limits import MIB, Limits
 from ctrlflow.ports.broker import BrokerUnavailable
 from tests.support.nats import NatsServer, connected, eventually, refusal
@@ -67,3 +69,23 @@ async def test_another_stream_on_our_subjects(server, plain):
     await plain.jsm().add_stream(name="THEIRS", subjects=["ctrlflow.signal.x"])
     async with connected(server.url) as worker:
         assert "another --prefix" in (await refusal(worker.create_streams())).message
+
+
+@pytest.mark.parametrize("account_limit", [False, True])
+async def test_a_limit_in_bytes_drops_no_message_that_was_taken(tmp_path, account_limit):
+    config = (
+        "accounts { A { jetstream { max_file: 100KB }, users: [{user: u, password: p}] } }, no_auth_user: u"
+    )
+    limits = Limits(max_ingress_bytes=10_000, max_event_bytes=10_000)
+    taken = 0
+    with NatsServer(tmp_path, config if account_limit else "") as server:
+        async with connected(server.url, limits) as worker, await nats.connect(server.url) as plain:
+            await worker.create_streams()
+            try:
+                while taken < 2000:
+                    await worker.submit("ctrlflow.signal.a", b"x" * 20)
+                    taken += 1
+            except CtrlflowError as error:
+                assert error.code == "ingress-full"
+            assert (await plain.jsm().stream_info("CTRLFLOW_INGRESS")).state.messages == taken
+    assert taken < 2000 or not account_limit
