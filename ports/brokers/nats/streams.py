@@ -122,7 +122,7 @@ class Streams:
                 log.warning("the stream had vanished and was made again", stream=config["name"])
 
     async def confirm(self, connection: Connection, found: Json | None = None) -> None:
-        """Raises unless the ingress stream is the owner's. `found` is its configuration, if that is at hand."""
+        """Raises unless the ingress stream is the owner's. `found` is its configuration, if known."""
         if self.owner:
             found = found or await _config_of(connection, self.ingress)
             if self._is_unmarked(found):
@@ -156,7 +156,7 @@ class Streams:
         if name == self.ingress and (version.major, version.minor) >= _REFUSES_BY_BYTES_SINCE:
             config = config | {"max_bytes": self._ingress_bytes}
         try:
-            found = await _config_of(connection, name)
+            info = await call_api(connection, f"STREAM.INFO.{name}")
         except JetStreamError as error:
             if error.number != STREAM_NOT_FOUND:
                 raise
@@ -166,8 +166,12 @@ class Streams:
             else:
                 await self._make(connection, config)
             return True
+        found = info["config"]
         if self._is_unmarked(found):
             found = await self._mark(connection, found)
+        if name == self.ingress:  # a limit below what it holds would drop the oldest
+            held = {"max_msgs": info["state"]["messages"], "max_bytes": info["state"]["bytes"]}
+            config = {key: value for key, value in config.items() if key not in held or value >= held[key]}
         # What an administrator has set besides, such as placement, stays.
         wanted = found | config | {"num_replicas": self._replicas or found["num_replicas"]}
         if update and wanted != found:
@@ -214,7 +218,8 @@ def _explain(error: JetStreamError, connection: Connection) -> CtrlflowError:
     if error.number in _TOO_FEW_SERVERS:
         remedy = "Start all the cluster's servers, add more, or ask for fewer replicas."
     elif "storage" in error.description:
-        remedy = f"Give JetStream more disk, or lower {setting('max_event_bytes')} or {setting('max_ingress_bytes')}."
+        limits = f"{setting('max_event_bytes')} or {setting('max_ingress_bytes')}"
+        remedy = f"Give JetStream more disk, or lower {limits}."
     else:
         remedy = "Choose another --prefix, or remove the stream that is in the way."
     return CtrlflowError("stream-refused", f"{error.message} {remedy}")

@@ -71,6 +71,14 @@ async def test_another_stream_on_our_subjects(server, plain):
         assert "another --prefix" in (await refusal(worker.create_streams())).message
 
 
+async def test_a_lower_limit_drops_no_waiting_message(server, worker, plain):
+    for _ in range(3):
+        await worker.submit("ctrlflow.signal.a", b"")
+    async with connected(server.url, Limits(max_ingress_messages=1, max_ingress_bytes=1)) as newer:
+        await newer.create_streams()
+    assert (await plain.jsm().stream_info("CTRLFLOW_INGRESS")).state.messages == 3
+
+
 @pytest.mark.parametrize("account_limit", [False, True])
 async def test_a_limit_in_bytes_drops_no_message_that_was_taken(tmp_path, account_limit):
     config = (
