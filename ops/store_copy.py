@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.ops.settings import Settings
-from ctrlflow.ops.wiring import open_database
+from ctrlflow.ops.wiring import MOVED_TO, open_database
 from ctrlflow.ports.stores.sql_store import SqlStore
 from ctrlflow.ports.stores.upkeep import COUNTERS, KeptDatabase, Page
 
@@ -24,7 +24,7 @@ class Copied(NamedTuple):
 
 
 async def copy_store(settings: Settings, to: str) -> Copied:
-    """Copy a store that no worker is using into an empty one."""
+    """Copy a store that no worker is using into an empty one, which takes its place."""
     async with _opened(settings, create=False) as source:
         counters = await source.counters()
         await _refuse_workers(source)
@@ -32,7 +32,9 @@ async def copy_store(settings: Settings, to: str) -> Copied:
             if target.place == source.place:
                 raise CtrlflowError("store-not-empty", f"{source.place} is the store itself. Name another.")
             await _refuse_workers(target)
-            return await _copy(source, target, still_at=counters)
+            copied = await _copy(source, target, still_at=counters)
+        await SqlStore(source).set_setting(MOVED_TO, copied.target.encode(errors="replace").decode())
+        return copied
 
 
 async def back_up(settings: Settings, file: Path) -> Copied:
@@ -51,6 +53,8 @@ async def _copy(source: KeptDatabase, target: KeptDatabase, still_at: dict[str, 
     async def pages() -> AsyncGenerator[Page, None]:
         async with aclosing(source.dump()) as dump:
             async for page in dump:
+                if page.table == "settings":
+                    page.rows[:] = [row for row in page.rows if row[0] != MOVED_TO]
                 copied.rows[page.table] += len(page.rows)
                 yield page
         counters = await source.counters()  # afterwards, so that they pass every number in the dump

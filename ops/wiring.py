@@ -30,12 +30,17 @@ from ctrlflow.ports.stores.sql_store import SqlStore
 from ctrlflow.ports.stores.sqlite import SqliteDatabase
 from ctrlflow.ports.stores.upkeep import KeptDatabase
 
+MOVED_TO = "moved_to"  # the setting that `store copy` leaves in its source
+
 _MEANT_FOR_POSTGRES = re.compile(r"^postgres(ql)?:|(^| )(host|dbname|password)=")
 
 
 def sqlite_path(settings: Settings) -> Path | None:
     """The store's file, unless it is on a database server."""
     if settings.store is None:
+        if os.path.isfile(settings.data):
+            message = f"{settings.data} is a file. Give --data a folder, or name a SQLite file with --store."
+            raise CtrlflowError("invalid-setting", message)
         return settings.data / "store.sqlite"
     scheme, separator, rest = settings.store.partition("://")
     if not separator:
@@ -58,9 +63,7 @@ async def open_database(settings: Settings, create: bool = True) -> KeptDatabase
     if path := sqlite_path(settings):
         return await SqliteDatabase.open(path, create)
     if find_spec("asyncpg") is None:
-        raise CtrlflowError(
-            "extra-missing", "A PostgreSQL store needs asyncpg. Run `pip install 'ctrlflow[postgres]'`."
-        )
+        raise CtrlflowError("extra-missing", "A PostgreSQL store needs asyncpg. Run `pip install asyncpg`.")
     from ctrlflow.ports.stores.postgres import PostgresDatabase
 
     assert settings.store
@@ -68,7 +71,22 @@ async def open_database(settings: Settings, create: bool = True) -> KeptDatabase
 
 
 async def open_store(settings: Settings) -> SqlStore:
-    return SqlStore(await open_database(settings))
+    database = await open_database(settings)
+    try:
+        await refuse_if_moved(database)
+    except BaseException:
+        await database.close()
+        raise
+    return SqlStore(database)
+
+
+async def refuse_if_moved(database: KeptDatabase) -> None:
+    if target := await SqlStore(database).setting(MOVED_TO):
+        raise CtrlflowError(
+            "store-moved",
+            f"The store {database.place} was copied to {target}, and its runs go on there. Give that with "
+            "--store or CTRLFLOW_STORE. To go back, `ctrlflow store copy` this one to a new store.",
+        )
 
 
 async def open_broker(settings: Settings) -> Broker:

@@ -9,7 +9,7 @@ from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.ops.doctor import broker_checks, machine_checks, store_checks, worker_checks
 from ctrlflow.ops.doctor.finding import Finding, Findings, refused
 from ctrlflow.ops.settings import Settings
-from ctrlflow.ops.wiring import open_database, sqlite_path
+from ctrlflow.ops.wiring import open_database, refuse_if_moved, sqlite_path
 from ctrlflow.ports.stores.sql_store import SqlStore
 
 
@@ -20,10 +20,11 @@ async def examine(settings: Settings) -> AsyncGenerator[Finding, None]:
         store = None
         try:
             database = await open_database(settings, create=False)
+            stack.push_async_callback(database.close)
+            await refuse_if_moved(database)
         except CtrlflowError as error:
             yield _no_store(settings, error)
         else:
-            stack.push_async_callback(database.close)
             store = SqlStore(database)
             async for finding in _made("store", store_checks.database(database)):
                 yield finding
@@ -67,4 +68,6 @@ def _no_store(settings: Settings, error: CtrlflowError) -> Finding:
     if error.code != "store-not-found" or settings.store is not None:
         return refused("store", error)
     remedy = "To examine a deployment's store, give its --data or --store."
-    return Finding("store", "unchecked", f"There is no store in {settings.data}.", error.code, remedy)
+    message = f"There is no store in {settings.data}."
+    # With no NATS either, there is nothing to examine.
+    return Finding("store", "unchecked" if settings.nats else "problem", message, error.code, remedy)

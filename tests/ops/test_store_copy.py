@@ -8,6 +8,7 @@ import pytest
 import structlog
 
 from ctrlflow import Engine
+from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.ops.settings import read_settings
 from ctrlflow.ops.store_copy import back_up, copy_store
 from ctrlflow.ports.store import INGRESS, Changes, IngressCursor, StoreUnavailable
@@ -264,3 +265,16 @@ async def test_a_copy_holds_only_a_few_pages_in_memory(tmp_path, monkeypatch, on
         assert tracemalloc.get_traced_memory()[1] < 5_000_000
     finally:
         tracemalloc.stop()
+
+
+async def test_the_source_is_refused_afterwards_and_can_be_copied_again(tmp_path):
+    old, new, again = (str(tmp_path / name) for name in ("old", "new", "again"))
+    async with opened(old) as store:
+        identity = await store.identity()
+    for target in (new, again):
+        await copy_store(read_settings({"store": old}), target)
+        with pytest.raises(CtrlflowError, match=f"store-moved.*{target}"):
+            async with opened(old):
+                pass
+        async with opened(target) as store:
+            assert await store.identity() == identity

@@ -64,9 +64,14 @@ NO_STORE = unchecked("workers", "dead-letters", "clock", "runs")
 
 
 async def test_it_makes_no_store_where_there_is_none(tmp_path):
-    assert await doctor() == NO_STORE | unchecked("store-not-found")
+    assert await doctor() == NO_STORE | {"store-not-found": "problem"}
     assert await doctor("--store", "typo.sqlite") == NO_STORE | {"store-not-found": "problem"}
     assert list(tmp_path.iterdir()) == []
+
+
+async def test_a_data_folder_that_is_a_file_is_called_one(tmp_path):
+    (tmp_path / "plain").touch()
+    assert "plain is a file" in (await Commands("--data", "plain")("list")).json["error"]["message"]
 
 
 async def test_the_machine(store, tmp_path, monkeypatch):

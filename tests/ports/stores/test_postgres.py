@@ -225,4 +225,4 @@ async def test_a_refusal_names_the_cause_and_never_the_password():
 
 async def test_the_missing_extra_is_named(url, monkeypatch):
     monkeypatch.setitem(sys.modules, "asyncpg", None)
-    assert "ctrlflow[postgres]" in (await refused(url)).message
+    assert "pip install asyncpg" in (await refused(url)).message
