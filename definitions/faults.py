@@ -1,34 +1,48 @@
 """Faults: technical failures, as code raises them and as runs record them."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from ctrlflow.definitions.limits import Limits
+from ctrlflow.definitions.plan import MAX_DURATION_MS
 from ctrlflow.definitions.values import Value, encode, nested_deeper
 
 LONGEST_MESSAGE = 4000
 # What is left of a tree of causes that has outgrown the limits on a value.
 _MOST_ROOT_CAUSES = 20
+MOST_HANDLER_FAULTS = 20
 
 
 class Fault(Exception):
     """Raise or return this from a flow's function to fail its statement with a code of your own."""
 
-    def __init__(self, code: str, message: str, retryable: bool = True, data: Any = None) -> None:
+    def __init__(
+        self,
+        code: str,
+        message: str,
+        retryable: bool = True,
+        data: Any = None,
+        retry_after_ms: float | None = None,
+    ) -> None:
+        if retry_after_ms is not None and as_backoff(retry_after_ms) is None:
+            raise TypeError(f"retry_after_ms is {retry_after_ms!r}. Give a number of milliseconds.")
         super().__init__(code, message)
         self.code = code
         self.message = message
         self.retryable = retryable
         self.data = data
+        self.retry_after_ms = retry_after_ms
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"
 
 
-class FaultRecord(msgspec.Struct, frozen=True, omit_defaults=True):
+class FaultRecord(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
     """A fault as it travels through a run and appears in JSON."""
 
     code: str
@@ -38,6 +52,8 @@ class FaultRecord(msgspec.Struct, frozen=True, omit_defaults=True):
     data: Any = None
     causes: "tuple[FaultRecord, ...]" = ()
     traceback: str | None = None
+    retry_after_ms: int | None = None
+    handler_faults: "tuple[FaultRecord, ...]" = ()
 
     @staticmethod
     def of(value: Value) -> "FaultRecord":
@@ -59,12 +75,36 @@ def caused_by(
     """A fault that sums up others. It is worth a retry only if one of them is."""
     root = next(causes[-1].root_causes())
     message = f"{summary}, {'the last ' if len(causes) > 1 else ''}with {root.code}: {root.message}"
-    fault = FaultRecord(code, message, any(cause.retryable for cause in causes), path, causes=tuple(causes))
-    json = encode(fault)
-    if len(json) <= limits.max_value_bytes and not nested_deeper(json, limits.max_value_depth):
+    retryable = [cause for cause in causes if cause.retryable]
+    asked = max((c.retry_after_ms for c in retryable if c.retry_after_ms is not None), default=None)
+    fault = FaultRecord(code, message, bool(retryable), path, causes=tuple(causes), retry_after_ms=asked)
+    if _fits(fault, limits):
         return fault
     roots = islice(fault.root_causes(), _MOST_ROOT_CAUSES)
-    return msgspec.structs.replace(fault, causes=tuple(msgspec.structs.replace(r, data=None) for r in roots))
+    return replace(fault, causes=tuple(replace(root, data=None, handler_faults=()) for root in roots))
+
+
+def with_handler_faults(fault: FaultRecord, more: Sequence[FaultRecord], limits: Limits) -> FaultRecord:
+    attached = (*fault.handler_faults, *more)[:MOST_HANDLER_FAULTS]
+    whole = replace(fault, handler_faults=attached)
+    return whole if _fits(whole, limits) else replace(fault, handler_faults=tuple(map(bare, attached)))
+
+
+def bare(fault: FaultRecord) -> FaultRecord:
+    """Without any part that can be large."""
+    return FaultRecord(fault.code, fault.message, fault.retryable, fault.path)
+
+
+def as_backoff(given: object) -> int | None:
+    """Whole milliseconds, from none for a time that has passed to a century. None if it is no number."""
+    if isinstance(given, bool) or not isinstance(given, int | float) or given != given:
+        return None
+    return math.ceil(min(max(given, 0), MAX_DURATION_MS))
+
+
+def _fits(fault: FaultRecord, limits: Limits) -> bool:
+    json = encode(fault)
+    return len(json) <= limits.max_value_bytes and not nested_deeper(json, limits.max_value_depth)
 
 
 def shortened(text: str, most: int) -> str:

@@ -1,5 +1,6 @@
 """The typed messages that actors receive. Their JSON is stored, so a field here is part of the format."""
 
+import hashlib
 import zlib
 from typing import Literal
 
@@ -17,6 +18,11 @@ Ending = Literal["completed", "failed", "cancelled"]
 def partition_of(id: str) -> int:
     """By the id alone, so that actors of several kinds that share an id share their commits."""
     return zlib.crc32(id.encode()) % PARTITIONS
+
+
+def claim_id(signal_kind: str, signal_key: str) -> str:
+    """The id of the actor of kind `claim` that stands for this kind and key."""
+    return hashlib.sha256(msgspec.json.encode((signal_kind, signal_key))).hexdigest()[:32]
 
 
 class Origin(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -52,6 +58,7 @@ class Signal(Content, frozen=True):
 
 class Cancel(Content, frozen=True):
     reason: str | None = None
+    force: bool = False  # skips the handlers, and cuts off those under way
 
 
 class Tick(Content, frozen=True):
@@ -61,6 +68,8 @@ class Tick(Content, frozen=True):
 
 
 class Caller(msgspec.Struct, frozen=True):
+    """One wait of one run. No other wait, in any generation of that run, has its number."""
+
     run: str
     uid: str
     wait: int
@@ -74,10 +83,15 @@ class Call(Content, frozen=True):
     input: Raw
     caller: Caller
     call_depth: int
+    key_root: str = ""  # what its idempotency keys derive from, so that they outlast the caller's Retry
+    grace_ms: int | None = None  # of the caller's Ensure, whose handler waits for the child's steps too
 
 
 class Recall(Content, frozen=True):
-    """Cancels a child run whose caller no longer waits for it."""
+    """Cancels a child run whose caller no longer wants its result."""
+
+    force: bool = False
+    caller: Caller | None = None  # it waits for a Reply, even if the child has ended or never began
 
 
 class Reply(Content, frozen=True):
@@ -86,9 +100,83 @@ class Reply(Content, frozen=True):
     caller: Caller
     ending: Ending | None
     result: Raw  # the output, or the fault
+    handler_faults: tuple[Raw, ...] = ()  # of a child that was cancelled
 
 
-Body = Start | Signal | Cancel | Tick | Call | Recall | Reply
+class Renew(Content, frozen=True):
+    """From a run to itself, after a Restart: begins its next generation on the flow's newest revision."""
+
+    flow: str
+
+
+class Claim(Content, frozen=True):
+    """From a run to a claim: this wait wants the next signal that has the kind and key."""
+
+    caller: Caller
+    signal_kind: str
+    signal_key: str
+
+
+class Forward(Content, frozen=True):
+    """From a claim to a run. It uses the claim up."""
+
+    caller: Caller
+    signal: Signal
+    at: int  # when the broker took the signal
+
+
+class Bounce(Content, frozen=True):
+    """From a run to a claim: a forwarded signal found its wait closed or overdue."""
+
+    signal: Signal
+    at: int
+
+
+class Acquire(Content, frozen=True):
+    """From a run to a limit: this step queues for a slot."""
+
+    caller: Caller
+    again: bool = False  # it has just released a slot that it could not use, and has queued for that once
+
+
+class Grant(Content, frozen=True):
+    """From a limit to a run: the step has a slot, until it releases it."""
+
+    caller: Caller
+    limit: str
+
+
+class Release(Content, frozen=True):
+    """From a run to a claim or a limit: this wait holds and wants nothing now. It may come twice."""
+
+    caller: Caller
+
+
+class Refusal(Content, frozen=True):
+    """From a claim or a limit to a run: the statement faults with this code."""
+
+    caller: Caller
+    code: str
+    message: str
+
+
+Body = (
+    Start
+    | Signal
+    | Cancel
+    | Tick
+    | Call
+    | Recall
+    | Reply
+    | Renew
+    | Claim
+    | Forward
+    | Bounce
+    | Acquire
+    | Grant
+    | Release
+    | Refusal
+)
 
 
 class Message(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):

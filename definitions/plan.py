@@ -9,6 +9,8 @@ import msgspec
 
 Profile = Literal["InstantCtrlFlow", "WorkCtrlFlow"]
 
+DEFAULT_GRACE_MS = 30_000
+
 
 class Node(msgspec.Struct, frozen=True, omit_defaults=True):
     pass
@@ -22,6 +24,15 @@ class Code(Node, frozen=True):
     config: str = "{}"  # JSON text, so that every call decodes a copy of its own
 
 
+class InputRef(Node, frozen=True):
+    """`input://a/b`: a value to be read from the statement's input when it starts."""
+
+    steps: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return "input://" + "/".join(self.steps)
+
+
 class Statement(Node, frozen=True, tag_field="statement", tag=True):
     id: str
 
@@ -31,7 +42,7 @@ class Statement(Node, frozen=True, tag_field="statement", tag=True):
 
 
 class Arm(Node, frozen=True):
-    """A Strategy, Lane or Candidate."""
+    """A Lane or Candidate."""
 
     id: str
     body: "Body"
@@ -39,6 +50,10 @@ class Arm(Node, frozen=True):
 
 class Branch(Arm, frozen=True):
     when: Code
+
+
+class Strategy(Arm, frozen=True):
+    on: tuple[str, ...] = ()  # the codes of the faults that it takes; with none, it takes all
 
 
 class Enclosing(Statement, frozen=True):
@@ -57,6 +72,7 @@ class Armed(Statement, frozen=True):
 
 class Run(Statement, frozen=True):
     src: Code
+    limit: str | None = None
 
 
 class If(Statement, frozen=True):
@@ -72,7 +88,16 @@ class Require(Statement, frozen=True):
 
 
 class Fallback(Armed, frozen=True):
-    pass
+    arms: tuple[Strategy, ...]
+
+
+class Ensure(Enclosing, frozen=True):
+    on_fault: "Body | None" = None
+    on_cancel: "Body | None" = None
+    grace_ms: int = DEFAULT_GRACE_MS
+
+    def bodies(self) -> "tuple[Body, ...]":
+        return (self.body, self.on_fault or (), self.on_cancel or ())
 
 
 class Retry(Enclosing, frozen=True):
@@ -84,7 +109,8 @@ class Retry(Enclosing, frozen=True):
 
 
 class Timeout(Enclosing, frozen=True):
-    timeout_ms: int
+    timeout_ms: int | InputRef | None = None
+    until: int | InputRef | None = None  # in place of the duration: milliseconds since the Unix epoch
 
 
 class Until(Enclosing, frozen=True):
@@ -110,6 +136,7 @@ class Race(Armed, frozen=True):
 class CallFlow(Statement, frozen=True):
     flow: str  # the target's FQN
     profile: Profile  # what the reference's scheme says that the target is
+    into: str | None = None
 
 
 class Return(Statement, frozen=True):
@@ -117,19 +144,27 @@ class Return(Statement, frozen=True):
     src: Code | None = None
 
 
+class Restart(Statement, frozen=True):
+    pass
+
+
 class Delay(Statement, frozen=True):
-    duration_ms: int
+    duration_ms: int | InputRef
 
 
 class Timer(Statement, frozen=True):
-    duration_ms: int
+    duration_ms: int | InputRef | None = None
+    until: int | InputRef | None = None
 
 
 class ExternalJob(Statement, frozen=True):
     signal_kind: str
-    signal_key: str
-    timeout_ms: int | None = None
+    signal_key: str | InputRef
+    timeout_ms: int | InputRef | None = None
     config: str = "{}"  # JSON text, shown to whoever does the job
+    until: int | InputRef | None = None
+    correlate: bool = False
+    into: str | None = None
 
 
 Body = tuple[
@@ -137,6 +172,7 @@ Body = tuple[
     | If
     | Require
     | Fallback
+    | Ensure
     | Retry
     | Timeout
     | Until
@@ -145,6 +181,7 @@ Body = tuple[
     | Race
     | CallFlow
     | Return
+    | Restart
     | Delay
     | Timer
     | ExternalJob,

@@ -1,11 +1,10 @@
-"""The statements that hold several bodies: If, Fallback, Parallel and Race."""
+"""The statements that hold several bodies: If, Fallback, Ensure, Parallel and Race."""
 
 from collections.abc import Iterator
 
 from ctrlflow.definitions import plan
 from ctrlflow.definitions.checking.reading import Reader
 from ctrlflow.definitions.checking.scope import Scope
-from ctrlflow.definitions.checking.unavailable import refuse_attributes
 
 
 def if_(id: str, reader: Reader, scope: Scope) -> plan.If:
@@ -28,14 +27,30 @@ def if_(id: str, reader: Reader, scope: Scope) -> plan.If:
 
 
 def fallback(id: str, reader: Reader, scope: Scope) -> plan.Fallback:
-    arms: list[plan.Arm] = []
+    arms: list[plan.Strategy] = []
     for member in reader.members(("Strategy",), "unexpected-element"):
-        refuse_attributes(member, "on")
-        arms.append(plan.Arm(scope.id(member.element, _positional(id, len(arms))), scope.body(member)))
+        on = member.strings("on", '["timeout"]')
+        if on and not arms:
+            message = "The first Strategy has an on, but no fault comes before it"
+            remedy = "Move on to the Strategy that is to take those faults."
+            reader.report.error(member.place("on"), "invalid-attribute", message, remedy)
+        strategy_id = scope.id(member.element, _positional(id, len(arms)))
+        arms.append(plan.Strategy(strategy_id, scope.body(member), on))
     if not arms:
         remedy = "Write <Fallback #id [ <Strategy #id [ … ]> ]>."
         reader.report.error(reader.element, "empty-fallback", "Fallback has no Strategy", remedy)
     return plan.Fallback(id, tuple(arms))
+
+
+def ensure(id: str, reader: Reader, scope: Scope) -> plan.Ensure:
+    on_fault, on_cancel = _handler(reader, scope, "OnFault"), _handler(reader, scope, "OnCancel")
+    if on_fault is None and on_cancel is None:
+        remedy = "Write <Ensure #id ( <OnFault [ … ]> <OnCancel [ … ]> ) [ … ]>."
+        reader.report.error(reader.element, "empty-ensure", "Ensure has no OnFault and no OnCancel", remedy)
+    grace = reader.duration("graceMs")
+    return plan.Ensure(
+        id, scope.body(reader), on_fault, on_cancel, plan.DEFAULT_GRACE_MS if grace is None else grace
+    )
 
 
 def parallel(id: str, reader: Reader, scope: Scope) -> plan.Parallel:
@@ -49,6 +64,18 @@ def race(id: str, reader: Reader, scope: Scope) -> plan.Race:
         _side_by_side(reader, scope, "Candidate", "empty-race"),
         reader.choice("mode", ("first-success", "first-completed"), "invalid-race-mode", required=True),
     )
+
+
+def _handler(reader: Reader, scope: Scope, tag: str) -> plan.Body | None:
+    element = reader.child(tag)
+    if element is None:
+        return None
+    handler = reader.reader(element)
+    around, scope.handler = scope.handler, tag
+    body = scope.body(handler)
+    scope.handler = around
+    handler.finish()
+    return body
 
 
 def _side_by_side(reader: Reader, scope: Scope, tag: str, code: str) -> tuple[plan.Arm, ...]:

@@ -4,14 +4,13 @@ from ctrlflow.definitions import plan
 from ctrlflow.definitions.checking.profiles import BY_SCHEME, ROOTS, a, is_fqn
 from ctrlflow.definitions.checking.reading import Reader
 from ctrlflow.definitions.checking.scope import Call, Scope
-from ctrlflow.definitions.checking.unavailable import refuse_attributes
 from ctrlflow.definitions.diagnostics import Report, shorten
 
 _EXAMPLE = '"instant-ctrl-flow://shop.Quote"'
 
 
 def call_flow(id: str, reader: Reader, scope: Scope) -> plan.CallFlow | None:
-    refuse_attributes(reader, "into")
+    into = reader.string("into")
     reference, place = reader.string("flow", _EXAMPLE, "invalid-flow-ref"), reader.place("flow")
     if reference is None:
         return None
@@ -31,7 +30,7 @@ def call_flow(id: str, reader: Reader, scope: Scope) -> plan.CallFlow | None:
         reader.report.unavailable(place, f"a call to {a(tag)}", "Call an InstantCtrlFlow or a WorkCtrlFlow.")
     else:
         scope.calls.append(Call(flow, tag, place))
-        return plan.CallFlow(id, flow, target.profile)
+        return plan.CallFlow(id, flow, target.profile, into)
     return None
 
 

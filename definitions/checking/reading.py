@@ -6,12 +6,13 @@ from typing import TypeVar
 
 from ctrlflow.definitions.checking.config import Resolver, report_bare_word
 from ctrlflow.definitions.diagnostics import Place, Report, shorten, suggest
-from ctrlflow.definitions.plan import MAX_DURATION_MS
-from ctrlflow.definitions.xnl.tree import Element, Pair, Scalar, Value, Word, describe
+from ctrlflow.definitions.plan import MAX_DURATION_MS, InputRef
+from ctrlflow.definitions.xnl.tree import Element, List, Pair, Scalar, Value, Word, describe
 
 # The largest integer that every JSON reader keeps exact.
 MAX_COUNT = 2**53 - 1
 
+_INPUT = "input://"
 _MAX_LISTED = 20
 _NOTES = ("title", "description", "status")  # for people and editors, on any element
 _FORBIDDEN = {
@@ -77,6 +78,41 @@ class Reader:
         elif value:
             self._refuse(name, value, code, "a string that is not empty")
         return None
+
+    def strings(self, name: str, example: str) -> tuple[str, ...]:
+        """A list of them that is not empty, or one alone."""
+        value, found = self.value(name), []
+        for item in value.items if isinstance(value, List) and value.items else filter(None, [value]):
+            text = self._resolver.follow(item)
+            if isinstance(text, Scalar) and isinstance(text.value, str) and text.value:
+                found.append(text.value)
+            elif isinstance(text, Word):
+                report_bare_word(text, self.report)
+            elif text:
+                self._refuse(name, text, "invalid-attribute", f"one or more strings, as in {example}")
+        return tuple(found)
+
+    def flag(self, name: str) -> bool:
+        value = self.value(name)
+        if isinstance(value, Scalar) and isinstance(value.value, bool):
+            return value.value
+        if value:
+            self._refuse(name, value, "invalid-attribute", "true or false")
+        return False
+
+    def input_ref(self, name: str) -> InputRef | None:
+        """None if the attribute is anything else, which another getter then reads."""
+        value = self.value(name)
+        if not (
+            isinstance(value, Scalar) and isinstance(value.value, str) and value.value.startswith(_INPUT)
+        ):
+            return None
+        path = value.value.removeprefix(_INPUT)
+        steps = tuple(path.split("/")) if path else ()
+        if "" in steps or path.startswith("#"):
+            wanted = 'keys and indexes with a / between them, as in "input://lines/0/id"'
+            self._refuse(name, value, "invalid-input-ref", wanted)
+        return InputRef(steps)
 
     def choice(
         self,

@@ -37,8 +37,10 @@ class Scope:
         self.code = code.read
         self.calls: list[Call] = []
         self.forks: list[str] = []  # the tags around this point whose bodies run side by side
+        self.crowded = False  # a ForEach around this point runs several items at once
+        self.handler: str | None = None  # the tag of the nearest handler around this point
         self._rules = rules
-        self._limits = limits
+        self.limits = limits
         self._report = report
         self._ids: dict[str, Element] = {}
 
@@ -72,11 +74,11 @@ class Scope:
         if first is not element:
             message = f"#{shorten(element.id)} is already the id of the {first.tag} on line {first.line}"
             self._report.error(element, "duplicate-statement-id", message, "Rename one of the two.")
-        return element.id[: self._limits.max_id_length]
+        return element.id[: self.limits.max_id_length]
 
     def check_length(self, element: Element) -> None:
-        if len(element.id or "") > self._limits.max_id_length:
-            message = f"This id is longer than {self._limits.max_id_length} characters"
+        if len(element.id or "") > self.limits.max_id_length:
+            message = f"This id is longer than {self.limits.max_id_length} characters"
             remedy = f"Shorten it, or raise {setting('max_id_length')}."
             self._report.error(element, "id-too-long", message, remedy)
 
@@ -98,5 +100,6 @@ _HOMES = {
     **dict.fromkeys(("Branches", "Branch", "Otherwise"), "It belongs in <If #id ( <Branches [ … ]> )>."),
     **dict.fromkeys(("Lanes", "Lane"), "It belongs in <Parallel #id ( <Lanes [ … ]> )>."),
     **dict.fromkeys(("Candidates", "Candidate"), "It belongs in <Race #id ( <Candidates [ … ]> )>."),
+    **dict.fromkeys(("OnFault", "OnCancel"), "It belongs in the () of <Ensure #id ( … ) [ … ]>."),
     "Strategy": "It belongs in <Fallback #id [ … ]>.",
 }

@@ -4,17 +4,22 @@ A rule gives a plan even after an error, with stand-ins for what was wrong. That
 """
 
 from ctrlflow.definitions import plan
-from ctrlflow.definitions.checking import arms, calls
+from ctrlflow.definitions.checking import arms, calls, waits
 from ctrlflow.definitions.checking.reading import Reader
 from ctrlflow.definitions.checking.scope import Rule, Scope
-from ctrlflow.definitions.checking.unavailable import refuse_attributes, refuse_input_refs, refuse_statement
+from ctrlflow.definitions.checking.unavailable import refuse_statement
 
 MAX_BACKOFF_FACTOR = 1000
 
 
 def _run(id: str, reader: Reader, scope: Scope) -> plan.Run:
-    refuse_attributes(reader, "limit")
-    return plan.Run(id, scope.code(reader, "src"))
+    src, limit, longest = scope.code(reader, "src"), reader.string("limit"), scope.limits.max_id_length
+    if limit and scope.profile == "InstantCtrlFlow":
+        scope.forbid(reader.place("limit"), "A limit needs a durable flow", "Make the root a WorkCtrlFlow.")
+    elif limit and (len(limit) > longest or not limit.isprintable() or "://" in limit):
+        remedy = f'Give a fixed name of up to {longest} printable characters, as in "payments".'
+        reader.report.error(reader.place("limit"), "invalid-attribute", "limit names no limit", remedy)
+    return plan.Run(id, src, limit)
 
 
 def _require(id: str, reader: Reader, scope: Scope) -> plan.Require:
@@ -33,11 +38,6 @@ def _retry(id: str, reader: Reader, scope: Scope) -> plan.Retry:
     )
 
 
-def _timeout(id: str, reader: Reader, scope: Scope) -> plan.Timeout:
-    timeout = _fixed(reader, "timeoutMs") and reader.timeout("timeoutMs", "5000")
-    return plan.Timeout(id, scope.body(reader), timeout or 1)
-
-
 def _until(id: str, reader: Reader, scope: Scope) -> plan.Until:
     return plan.Until(
         id,
@@ -49,17 +49,16 @@ def _until(id: str, reader: Reader, scope: Scope) -> plan.Until:
 
 
 def _for_each(id: str, reader: Reader, scope: Scope) -> plan.ForEach:
-    return plan.ForEach(
-        id,
-        scope.body(reader),
-        when=scope.code(reader, "when"),
-        concurrency=reader.count("concurrency") or 1,
-        max_items=reader.count("maxItems"),
-    )
+    when, concurrency = scope.code(reader, "when"), reader.count("concurrency") or 1
+    around, scope.crowded = scope.crowded, scope.crowded or concurrency > 1
+    body = scope.body(reader)
+    scope.crowded = around
+    return plan.ForEach(id, body, when, concurrency, reader.count("maxItems"))
 
 
 def _return(id: str, reader: Reader, scope: Scope) -> plan.Return:
-    if scope.forks:
+    _refuse_in_handler(reader, scope)
+    if scope.forks and not scope.handler:
         reader.report.warning(
             reader.element,
             "return-ends-flow",
@@ -72,33 +71,11 @@ def _return(id: str, reader: Reader, scope: Scope) -> plan.Return:
     return plan.Return(id, reader.json("value"), scope.code(reader, "src") if reader.has("src") else None)
 
 
-def _delay(id: str, reader: Reader, scope: Scope) -> plan.Delay:
-    if scope.profile != "InstantCtrlFlow":
-        scope.forbid(reader.element, "Delay needs an InstantCtrlFlow", "Use Timer, which survives restarts.")
-    duration = not refuse_input_refs(reader, "durationMs") and reader.duration("durationMs", "1000")
-    return plan.Delay(id, duration or 0)
-
-
-def _timer(id: str, reader: Reader, scope: Scope) -> plan.Timer:
+def _restart(id: str, reader: Reader, scope: Scope) -> plan.Restart:
     if scope.profile == "InstantCtrlFlow":
-        remedy = "Use Delay, or make the root a WorkCtrlFlow."
-        scope.forbid(reader.element, "Timer needs a durable flow", remedy)
-    duration = _fixed(reader, "durationMs") and reader.duration("durationMs", "1000")
-    return plan.Timer(id, duration or 0)
-
-
-def _external_job(id: str, reader: Reader, scope: Scope) -> plan.ExternalJob:
-    if scope.profile == "InstantCtrlFlow":
-        scope.forbid(reader.element, "ExternalJob needs a durable flow", "Make the root a WorkCtrlFlow.")
-    refuse_attributes(reader, "correlate", "into")
-    refuse_input_refs(reader, "signalKey")
-    return plan.ExternalJob(
-        id,
-        signal_kind=reader.string("signalKind", '"job.completed"') or "",
-        signal_key=reader.string("signalKey", '"my-job"') or "",
-        timeout_ms=reader.timeout("timeoutMs") if _fixed(reader, "timeoutMs") else None,
-        config=reader.json("config") or "{}",
-    )
+        scope.forbid(reader.element, "Restart needs a durable flow", "Use Until to repeat the work.")
+    _refuse_in_handler(reader, scope)
+    return plan.Restart(id)
 
 
 def _task_step(id: str, reader: Reader, scope: Scope) -> None:
@@ -107,10 +84,13 @@ def _task_step(id: str, reader: Reader, scope: Scope) -> None:
     scope.forbid(reader.element, "TaskStep needs a BPCtrlFlow", remedy)
 
 
-def _fixed(reader: Reader, duration: str) -> bool:
-    """Whether the wait's length is written in the definition, the one form that this runtime runs."""
-    dated = refuse_attributes(reader, "until")
-    return not refuse_input_refs(reader, duration) and not dated
+def _refuse_in_handler(reader: Reader, scope: Scope) -> None:
+    if scope.handler:
+        message = (
+            f"{reader.element.tag} in an {scope.handler} would stop the fault or cancellation from going on"
+        )
+        remedy = "Let the handler run off its end. To recover from a fault, put a Fallback around the Ensure."
+        reader.report.error(reader.element, "statement-not-allowed", message, remedy)
 
 
 RULES: dict[str, Rule] = {
@@ -119,18 +99,18 @@ RULES: dict[str, Rule] = {
     "Require": _require,
     "Fallback": arms.fallback,
     "Retry": _retry,
-    "Timeout": _timeout,
+    "Timeout": waits.timeout,
     "Until": _until,
     "ForEach": _for_each,
     "Parallel": arms.parallel,
     "Race": arms.race,
     "CallFlow": calls.call_flow,
     "Return": _return,
-    "Delay": _delay,
-    "Timer": _timer,
-    "ExternalJob": _external_job,
+    "Delay": waits.delay,
+    "Timer": waits.timer,
+    "ExternalJob": waits.external_job,
     "TaskStep": _task_step,
     "RunBlock": refuse_statement("Write the block's statements here, or make it a flow and use CallFlow."),
-    "Ensure": refuse_statement("Use Fallback, and undo the work in its last Strategy."),
-    "Restart": refuse_statement("Use Until to repeat the work."),
+    "Ensure": arms.ensure,
+    "Restart": _restart,
 }

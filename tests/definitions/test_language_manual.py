@@ -13,6 +13,6 @@ def test_the_examples_load_and_show_every_statement(tmp_path):
     assert len(examples) == len(re.findall("```(xnl|python)", MANUAL))
     write(tmp_path, examples)
     loaded = load([tmp_path])
-    assert (loaded.given, loaded.diagnostics) == (["shop.Fulfil", "shop.Quote"], [])
+    assert (loaded.given, loaded.diagnostics) == (["shop.Fulfil", "shop.Quote", "shop.Subscribe"], [])
     shown = set(re.findall(r"<(\w+)", "".join(examples.values())))
-    assert RULES.keys() - shown == {"TaskStep", "RunBlock", "Ensure", "Restart"}
+    assert RULES.keys() - shown == {"TaskStep", "RunBlock"}

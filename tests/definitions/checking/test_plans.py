@@ -24,7 +24,10 @@ ARMS = (plan.Arm("a", BODY), plan.Arm("b", ()))
             f"<If #s ( <Branches [ <Branch #a {{ {WHEN} }}> <Otherwise [ {RUN} ]> ]> )>",
             plan.If("s", (plan.Branch("a", (), CONFIGURED),), BODY),
         ),
-        (f"<Fallback #s [ <Strategy #a [ {RUN} ]> <Strategy #b> ]>", plan.Fallback("s", ARMS)),
+        (
+            f"<Fallback #s [ <Strategy #a [ {RUN} ]> <Strategy #b> ]>",
+            plan.Fallback("s", (plan.Strategy("a", BODY), plan.Strategy("b", ()))),
+        ),
         (f"<Retry #s {{ maxAttempts = 2 }} [ {RUN} ]>", plan.Retry("s", BODY, 2)),
         (
             "<Retry #s { maxAttempts = 2 backoffMs = 1e3 backoffFactor = 2 maxBackoffMs = 9 jitter = 0.5 }>",

@@ -196,9 +196,19 @@ ERRORS = {
         flow(children='‸<StepSpaceRef { src = "steps.xnl" }>'),
         run('"vfs://./a.ts#f"', **{"a.ts": ""}),
         run('"effect://create_entity"'),
-        flow('<Timer #t { ‸until = "2030-01-01T00:00:00Z" }>'),
-        flow('<ExternalJob #j { signalKind = "k" signalKey = ‸"input://id" ‸into = "x" }>'),
     ],
+    "invalid-date": [
+        flow(f"<Timer #t {{ until = ‸{date} }}>")
+        for date in ('"2030-01-31"', '"2030-01-31T09:00:00"', '"2030-02-30T09:00:00Z"', '"soon"', "2030")
+    ],
+    "deadline-conflict": [
+        flow('‸<Timer #t { durationMs = 1 until = "input://at" }>'),
+        flow('‸<Timeout #t { timeoutMs = "input://ms" until = "2030-01-31T09:00:00Z" }>'),
+    ],
+    "invalid-input-ref": [
+        flow(f'<Timer #t {{ durationMs = ‸"input://{path}" }}>') for path in ("/a", "a//b", "a/", "#a")
+    ],
+    "empty-ensure": [flow("‸<Ensure #e [ <Return #r> ]>")],
     # A domain that cannot be read causes no further errors where it is used.
     "parse-error": [
         beside("config.xnl", "<Config ‸/>", flow('<Timer #t { durationMs = "config://#c/n" }>')),
@@ -206,7 +216,30 @@ ERRORS = {
     ],
 }
 
+ERRORS["statement-not-allowed"] += [
+    instant("‸<Restart #r>"),
+    instant(f'<Run #r {{ src = {F} limit = ‸"payments" }}>'),
+    flow("<Ensure #e ( <OnFault [ ‸<Return #a> ]> <OnCancel [ ‸<Restart #b> ]> ) [ <Return #c> ]>"),
+    flow("<Ensure #e ( <OnFault [ <Ensure #i ( <OnCancel> ) [ ‸<Return #a> ]> ]> )> <Restart #b>"),
+    flow("<Ensure #e ( <OnCancel> ) [ ‸<OnFault> ]>"),
+]
+ERRORS["invalid-attribute"] += [
+    flow('<Fallback #f [ <Strategy #a { on = ‸["timeout"] }> ]>'),
+    flow("<Fallback #f [ <Strategy #a> <Strategy #b { on = ‸[] }> <Strategy #c { on = ‸[1] }> ]>"),
+    flow(f'<ExternalJob #j {{ {JOB} correlate = ‸"yes" into = ‸"" }}>'),
+    *(flow(f'<Run #r {{ src = {F} limit = ‸"{name}" }}>') for name in ("input://a", "x" * 201, "a\\u0000")),
+]
+
 WARNINGS = {
+    "constant-signal-key": [
+        flow(
+            f"""<ForEach #e {{ when = {F} concurrency = 2 }} [
+              <ForEach #inner {{ when = {F} }} [ <ExternalJob #a {{ signalKind = "k" signalKey = ‸"x" }}> ]>
+              <ExternalJob #b {{ signalKind = "k" signalKey = "input://id" }}>
+            ]>
+            <ForEach #one {{ when = {F} }} [ <ExternalJob #c {{ {JOB} }}> ]>"""
+        )
+    ],
     "statement-missing-id": [
         flow("<Fallback #f [ ‸<Strategy> ]>"),
         flow(f"<If #i ( <Branches [ ‸<Branch {{ when = {F} }}> ]> )>"),
