@@ -56,6 +56,10 @@ class Signal(Content, frozen=True):
     id: str | None = None
 
 
+class Correlate(Signal, frozen=True):
+    """A signal with no run id, to the claim on its kind and key."""
+
+
 class Cancel(Content, frozen=True):
     reason: str | None = None
     force: bool = False  # skips the handlers, and cuts off those under way
@@ -115,6 +119,14 @@ class Claim(Content, frozen=True):
     caller: Caller
     signal_kind: str
     signal_key: str
+    token: str | None = None  # the wait's, which a signal need not have
+    confirm: bool = False  # a deadline of the wait has passed, and is held back until the claim answers
+
+
+class Claimed(Content, frozen=True):
+    """From a claim to a run that asked it to confirm: the claim is open, and no signal was kept for it."""
+
+    caller: Caller
 
 
 class Forward(Content, frozen=True):
@@ -160,6 +172,13 @@ class Refusal(Content, frozen=True):
     message: str
 
 
+class SetLimit(Content, frozen=True):
+    """From outside to a limit. What it leaves out is unbounded."""
+
+    rate: tuple[int, int] | None = None  # how many steps, in how many milliseconds
+    concurrency: int | None = None
+
+
 Body = (
     Start
     | Signal
@@ -176,6 +195,9 @@ Body = (
     | Grant
     | Release
     | Refusal
+    | Correlate
+    | Claimed
+    | SetLimit
 )
 
 
@@ -192,7 +214,7 @@ class Message(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
 
     @property
     def dedupe_key(self) -> str | None:
-        return self.body.id if isinstance(self.body, Signal) else None
+        return self.body.id if type(self.body) is Signal else None  # a claim remembers ids for itself
 
 
 class Receipt(msgspec.Struct, frozen=True, omit_defaults=True):
