@@ -8,14 +8,15 @@ import msgspec
 
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.limits import Limits, setting
-from ctrlflow.definitions.messages import Body, Cancel, Signal, Start
-from ctrlflow.definitions.subjects import Subjects
+from ctrlflow.definitions.messages import Body, Cancel, Correlate, Signal, Start, claim_id
+from ctrlflow.definitions.subjects import RUN_VERBS, Subjects
 from ctrlflow.definitions.values import to_value
 
 _BODIES: dict[str, tuple[type[Start | Signal | Cancel], str]] = {
     "start": (Start, '{"flow": "shop.Fulfil", "input": {}}'),
     "signal": (Signal, '{"signalKind": "job.completed", "signalKey": "pack", "payload": {}}'),
     "cancel": (Cancel, '{"reason": "why"}'),
+    "correlate": (Correlate, '{"signalKind": "payment", "signalKey": "pay_81", "payload": {}}'),
 }
 _DATA_FIELDS = frozenset({"input", "payload", "fault"})
 _OUTCOMES = ("Success", "Failure", "Cancelled")
@@ -55,14 +56,18 @@ def check_traceparent(header: str | None) -> str | None:
     return header if header and _TRACEPARENT.fullmatch(header) else None
 
 
-def read_outside(subject: str, data: bytes, subjects: Subjects, limits: Limits) -> tuple[str, Body]:
-    """The run that a published message is for, and the message."""
+def read_outside(subject: str, data: bytes, subjects: Subjects, limits: Limits) -> tuple[str, str, Body]:
+    """The kind and id of the actor that a published message is for, and the message."""
+    if subject == subjects.correlate:
+        body = read_body("correlate", parse_json(data, "The correlate message"), limits)
+        assert isinstance(body, Correlate)
+        return "claim", claim_id(body.signal_kind, body.signal_key), body
     verb, run = subjects.read_outside(subject)
-    if verb not in _BODIES:
-        raise CtrlflowError("invalid-message", f"Nothing listens on {subject!r}. Use {', '.join(_BODIES)}.")
+    if verb not in RUN_VERBS:
+        raise CtrlflowError("invalid-message", f"Nothing listens on {subject!r}. Use {', '.join(RUN_VERBS)}.")
     check_id(run, limits)
     document = parse_json(data, f"The {verb} message") if data.strip() or verb != "cancel" else {}
-    return run, read_body(verb, document, limits)
+    return "run", run, read_body(verb, document, limits)
 
 
 def read_body(verb: str, document: object, limits: Limits) -> Body:

@@ -5,7 +5,7 @@ from urllib.parse import unquote
 
 from ctrlflow.definitions.errors import CtrlflowError
 
-OUTSIDE_VERBS = ("start", "signal", "cancel")
+RUN_VERBS = ("start", "signal", "cancel")  # those whose subjects name a run
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]+")
 
 
@@ -23,14 +23,15 @@ class Subjects:
                 "Use up to four dotted words of letters, digits, _ and -, such as shop.flows.",
             )
         self.prefix = prefix
+        self.correlate = f"{prefix}.correlate"
         self.marker = f"{prefix}.internal.marker"
         self.members = f"{prefix}.internal.members"
         self.all_events = f"{prefix}.events.>"
         # What the ingress stream captures.
-        self.ingress = (*(f"{prefix}.{verb}.>" for verb in OUTSIDE_VERBS), self.marker)
+        self.ingress = (*(f"{prefix}.{verb}.>" for verb in RUN_VERBS), self.correlate, self.marker)
 
     def outside(self, verb: str, run: str) -> str:
-        return f"{self.prefix}.{verb}.{token(run)}"
+        return self.correlate if verb == "correlate" else f"{self.prefix}.{verb}.{token(run)}"
 
     def read_outside(self, subject: str) -> tuple[str, str]:
         """The verb and the run id of a subject that `outside` or any sender made."""

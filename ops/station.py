@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.actors.host.worker import Worker
+from ctrlflow.actors.kinds import all_kinds
 from ctrlflow.actors.run.runtime import Provisions
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.ops.api.calls import Calls
@@ -37,7 +38,7 @@ class Station:
         self._owner = "commands" if provisions is None else APPLICATION
         self.around = around
         self.kind = run_kind(settings, around, provisions or Provisions(), stack)
-        self.worker = Worker(self._role, [self.kind], settings.timing, around)
+        self.worker = Worker(self._role, all_kinds(self.kind, settings.limits), settings.timing, around)
         for_callers = replace(around, store=around.store.aside())
         self._courier = WorkerCourier(self.worker, for_callers)
         self._direct = Direct(for_callers, self._courier)

@@ -11,6 +11,8 @@ from ctrlflow.definitions.revision import Revision
 RETRY_S = 0.25  # between tries while the store is unavailable
 INGRESS = -1  # the number under which reading the ingress is leased, as if it were a partition
 NO_RUNNER = 0
+NO_FAMILY = ""  # that of an actor that all runs share
+UNLISTED = "z"  # begins the uid of such an actor. The others' are hexadecimal, so no listing passes over it
 
 # A worker is on NATS, an embedded one is an application's Engine without it, and a guest is a client that
 # hosts the runs that it names while there is neither.
@@ -130,7 +132,7 @@ class Changes(msgspec.Struct):
 
 class Store(Protocol):
     """Any method may raise StoreUnavailable. Those that take a lease see only its partitions and, for a
-    guest, only the families that guests take an interest in."""
+    guest, only the runs of the families that guests take an interest in, and the actors that they share."""
 
     async def commit(self, lease: Lease, number: int, changes: Changes) -> int:
         """Make all the changes durable, or none, and renew the lease. Raises Deposed if its epoch has ended.
@@ -170,6 +172,9 @@ class Store(Protocol):
     async def mail(self, lease: Lease, most: int, most_bytes: int) -> list[tuple[int, bytes]]:
         """The oldest messages with their positions. It ends with the one that passes `most_bytes`."""
 
+    async def last_mail(self, kind: str, up_to: int | None = None) -> int | None:
+        """The position of the newest message that waits for any shared actor of this kind."""
+
     async def due(self, lease: Lease, now: int, most: int) -> list[ActorRow]: ...
 
     async def next_wake(self, lease: Lease) -> int | None: ...
@@ -201,6 +206,11 @@ class Store(Protocol):
         """As `load`, with only the first parts of each by key. The others cost nothing."""
 
     async def find(self, address: Address) -> ActorRow | None: ...
+
+    async def part(self, address: Address, key: str) -> bytes | None: ...
+
+    async def of_kind(self, kind: str, after_id: str, most: int) -> list[ActorRow]:
+        """In the order of their ids."""
 
     async def values(self, digests: Collection[str]) -> dict[str, bytes]: ...
 

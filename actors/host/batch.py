@@ -11,10 +11,10 @@ from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.facts import Fact, timestamp
 from ctrlflow.definitions.faults import LONGEST_MESSAGE, shortened
-from ctrlflow.definitions.messages import Message, Receipt, partition_of
+from ctrlflow.definitions.messages import Correlate, Message, Receipt, partition_of
 from ctrlflow.definitions.subjects import Subjects
 from ctrlflow.definitions.values import Value, encode
-from ctrlflow.ports.store import Changes, DeadLetter, MessageRow, Summary
+from ctrlflow.ports.store import NO_FAMILY, Changes, DeadLetter, MessageRow, Summary
 
 log = structlog.get_logger()
 
@@ -53,8 +53,12 @@ class Batch:
             self.notices.append((message.receipt_to, encode(Receipt(message.id))))
 
     def reject(self, message: Message, error: CtrlflowError) -> None:
-        subject = self._around.subjects.outside(message.body.verb, message.to)
-        self.bury(message.id, subject, encode(message.body), error, partition_of(message.to))
+        subjects, partition = self._around.subjects, partition_of(message.to)
+        if message.kind == "run" or isinstance(message.body, Correlate):
+            subject = subjects.outside(message.body.verb, message.to)
+        else:
+            subject = subjects.mailbox(partition, message.kind, message.to)
+        self.bury(message.id, subject, encode(message.body), error, partition)
         if message.receipt_to:
             self.notices.append((message.receipt_to, encode(Receipt(message.id, error.code, error.message))))
 
@@ -126,7 +130,7 @@ class Batch:
 
     def _record_messages(self, resident: Resident, summary: Summary | None, now: int) -> None:
         actor, new_id = resident.actor, self._around.ids.new
-        family = summary.family if summary else resident.id
+        family = summary.family if summary else resident.id if resident.kind.name == "run" else NO_FAMILY
         origin = replace(actor.origin, depth=actor.origin.depth + 1)
         for kind, to, body in actor.turn.messages:
             self.post(Message(new_id(), kind, to, now, body, family, origin, resident.cause))

@@ -84,10 +84,10 @@ class IngressReader:
         for delivery in deliveries:
             id = around.ids.new()
             try:
-                run, body = read_outside(delivery.subject, delivery.data, around.subjects, around.limits)
+                kind, to, body = read_outside(delivery.subject, delivery.data, around.subjects, around.limits)
             except CtrlflowError as error:
                 batch.bury(id, delivery.subject, delivery.data, error, INGRESS)
                 continue
             origin = Origin(traceparent=check_traceparent(delivery.traceparent))
-            batch.post(Message(id, "run", run, delivery.time_ns // 1_000_000, body, run, origin))
+            batch.post(Message(id, kind, to, delivery.time_ns // 1_000_000, body, to, origin))
         batch.changes.ingress = self._cursor

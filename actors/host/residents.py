@@ -10,7 +10,7 @@ from ctrlflow.actors.host.actor import Actor, Kind
 from ctrlflow.actors.host.resident import Resident
 from ctrlflow.actors.host.snapshots import read_snapshot
 from ctrlflow.actors.host.surroundings import Surroundings
-from ctrlflow.ports.store import NO_RUNNER, Address, Lease, StoredActor, StoreUnavailable
+from ctrlflow.ports.store import NO_RUNNER, UNLISTED, Address, Lease, StoredActor, StoreUnavailable
 
 log = structlog.get_logger()
 
@@ -58,7 +58,7 @@ class Residents:
                     "An actor cannot be read, and is left as it is", **{stored.row.kind: stored.row.id}
                 )
         for kind, id in absent:
-            uid = self._around.ids.new()
+            uid = self._around.ids.new() if kind == "run" else UNLISTED + self._around.ids.new()
             self._add(self._kinds[kind], id, uid, self._kinds[kind].create(id, uid))
 
     def activate(self, resident: Resident) -> None:

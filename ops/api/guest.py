@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.actors.host.worker import Worker
+from ctrlflow.actors.kinds import all_kinds
 from ctrlflow.actors.run.runtime import Provisions
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.messages import Message
@@ -86,8 +87,10 @@ class GuestCourier:
         return True
 
     async def _join(self) -> Worker:
-        kind = run_kind(self._settings, self._around, Provisions(), self._stack)
-        worker = Worker("guest", [kind], replace(self._settings.timing, sweep_s=0.05), self._around)
+        kinds = all_kinds(
+            run_kind(self._settings, self._around, Provisions(), self._stack), self._around.limits
+        )
+        worker = Worker("guest", kinds, replace(self._settings.timing, sweep_s=0.05), self._around)
         self._running = await self._stack.enter_async_context(working(worker))
         self._stack.push_async_exit(self._finish)
         return worker

@@ -9,7 +9,7 @@ from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.facts import timestamp
 from ctrlflow.definitions.messages import Body, Message
 from ctrlflow.definitions.outside import check_id, read_body, read_outside
-from ctrlflow.definitions.subjects import OUTSIDE_VERBS
+from ctrlflow.definitions.subjects import RUN_VERBS
 from ctrlflow.ops.api import requests
 from ctrlflow.ops.api.courier import VERDICT_S, Courier, post_alone, verdict
 from ctrlflow.ops.api.glances import Glances, is_whole
@@ -84,8 +84,8 @@ class Sending:
     def _revive(self, letter: DeadLetter) -> tuple[str, Body]:
         subjects = self._around.subjects
         verb, run = subjects.read_outside(letter.subject)
-        if verb in OUTSIDE_VERBS or not verb:
-            return read_outside(letter.subject, letter.body, subjects, self._around.limits)
+        if verb in RUN_VERBS or not verb:
+            return read_outside(letter.subject, letter.body, subjects, self._around.limits)[1:]
         try:
             return run, msgspec.json.decode(letter.body, type=Body)  # from one actor to another
         except ValueError as error:

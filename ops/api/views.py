@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from ctrlflow.actors.host.snapshots import decode_snapshot, fetch_values
 from ctrlflow.actors.run.actor import PENDING
-from ctrlflow.actors.run.state import Header, Part, Strand
+from ctrlflow.actors.run.inspection import live_strands
+from ctrlflow.actors.run.state import Header, Part
 from ctrlflow.actors.run.waits import wait_handle
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.facts import timestamp
@@ -60,18 +61,5 @@ async def view_of(stored: StoredActor, store: Store, with_waits: bool) -> Run:
     except (ValueError, KeyError) as error:
         message = f"The stored run {run.id!r} is damaged ({error}). Restore it from a backup."
         raise CtrlflowError("run-unreadable", message) from None
-    if header.ending or not with_waits:
-        return run
-    return replace(run, waits=_open_waits(header.root, snapshot.parts))
-
-
-def _open_waits(root: Strand, parts: Any) -> list[dict[str, Any]]:
-    """Oldest first. Strands whose fork is gone are cancelled, and only wait to be cleared away."""
-    live: dict[int, Strand] = {}  # by the number of the top frame
-    for strand in [
-        root,
-        *sorted((p for p in parts if isinstance(p, Strand)), key=lambda strand: strand.number),
-    ]:
-        if strand.wait and (strand is root or strand.fork in live):
-            live[strand.frames[-1].number] = strand
-    return [handle for _, strand in sorted(live.items()) if (handle := wait_handle(strand))]
+    strands = live_strands(header, snapshot.parts) if with_waits else []
+    return replace(run, waits=[handle for strand in strands if (handle := wait_handle(strand))])

@@ -11,6 +11,7 @@ import msgspec
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.revision import Revision
 from ctrlflow.ports.store import (
+    UNLISTED,
     ActorRow,
     Address,
     Changes,
@@ -114,6 +115,10 @@ class SqlStore:
     async def mail(self, lease: Lease, most: int, most_bytes: int) -> list[tuple[int, bytes]]:
         return await self._read("mail", **_scope(lease), most=most, most_bytes=most_bytes)
 
+    async def last_mail(self, kind: str, up_to: int | None = None) -> int | None:
+        found = await self._read("last_mail", kind=kind, up_to=_END_OF_TIME if up_to is None else up_to)
+        return next((position for (position,) in found), None)
+
     async def due(self, lease: Lease, now: int, most: int) -> list[ActorRow]:
         return await self._actors("due", **_scope(lease), now=now, most=most)
 
@@ -151,6 +156,13 @@ class SqlStore:
     async def find(self, address: Address) -> ActorRow | None:
         return next(iter(await self._actors("find", kind=address[0], id=address[1])), None)
 
+    async def part(self, address: Address, key: str) -> bytes | None:
+        found = await self._read("part", kind=address[0], id=address[1], key=_short(key))
+        return next((data for (data,) in found), None)
+
+    async def of_kind(self, kind: str, after_id: str, most: int) -> list[ActorRow]:
+        return await self._actors("of_kind", kind=kind, after=after_id, most=most)
+
     async def values(self, digests: Collection[str]) -> dict[str, bytes]:
         return dict(await self._look_up("values", [(digest,) for digest in digests]))
 
@@ -160,7 +172,7 @@ class SqlStore:
         filters = {
             "definition": definition or "",
             "status": status or "",
-            "before": before_uid or _AFTER_EVERY_ID,
+            "before": min(before_uid or UNLISTED, UNLISTED),
         }
         if status and status != "completed":
             query = "list_by_status"

@@ -18,7 +18,7 @@ from tests.support.nats import refusal
 from tests.support.pages import ROOT
 from tests.support.xnl import flow, write
 
-UNITS = {"": 1, "MiB": 2**20, "minutes": 60_000, "days": 86_400_000}
+UNITS = {"": 1, "MiB": 2**20, "minutes": 60_000, "hours": 3_600_000, "days": 86_400_000}
 STEPS = """
 import asyncio
 async def same(runtime, input, config): return input

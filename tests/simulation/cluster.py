@@ -12,6 +12,7 @@ from ctrlflow.actors.host.ids import Ids
 from ctrlflow.actors.host.membership import Timing
 from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.actors.host.worker import Worker
+from ctrlflow.actors.kinds import all_kinds
 from ctrlflow.actors.run.catalog import Catalog
 from ctrlflow.actors.run.code import CodeCaller
 from ctrlflow.actors.run.kind import RunKind
@@ -53,7 +54,7 @@ class WorkerProcess(Process):
         self.around = Surroundings(store, broker, clock, ids, cluster.subjects, limits)
         caller = CodeCaller(self, Provisions(), limits)
         kind = RunKind(Catalog(store), caller, caller, clock, limits)
-        self.worker = Worker(role, [kind], cluster.timing, self.around)
+        self.worker = Worker(role, all_kinds(kind, limits), cluster.timing, self.around)
         self.task = asyncio.get_running_loop().create_task(self._live(), context=self.context.copy())
 
     async def _live(self):

@@ -125,17 +125,22 @@ SELECT position, message FROM messages WHERE position IN (
         SELECT position, sum(size) OVER (ORDER BY position) - size AS earlier_bytes FROM (
             SELECT position, length(message) AS size FROM messages
             WHERE partition IN (SELECT partition FROM leases WHERE epoch = :epoch)
-            AND (:everyone OR family IN (SELECT family FROM interests) OR EXISTS (
+            AND (:everyone OR kind != 'run' OR family IN (SELECT family FROM interests) OR EXISTS (
                 SELECT 1 FROM actors JOIN interests ON interests.family = actors.family
                 WHERE actors.kind = messages.kind AND actors.id = messages.recipient))
             ORDER BY position LIMIT :most) AS oldest) AS summed
     WHERE earlier_bytes < :most_bytes)
 ORDER BY position
 
+-- name: last_mail
+-- A range in place of an equality leaves the planner only one index that gives the order.
+SELECT position FROM messages WHERE (kind, position) <= (:kind, :up_to) AND kind >= :kind AND kind != 'run'
+ORDER BY kind DESC, position DESC LIMIT 1
+
 -- name: due
 SELECT * FROM actors WHERE wake_at <= :now
 AND partition IN (SELECT partition FROM leases WHERE epoch = :epoch)
-AND (:everyone OR family IN (SELECT family FROM interests))
+AND (:everyone OR kind != 'run' OR family IN (SELECT family FROM interests))
 ORDER BY wake_at LIMIT :most
 
 -- name: stranded
@@ -172,6 +177,12 @@ WHERE (kind, id) IN ({keys text text})
 
 -- name: find
 SELECT * FROM actors WHERE kind = :kind AND id = :id
+
+-- name: part
+SELECT data FROM parts WHERE uid = (SELECT uid FROM actors WHERE kind = :kind AND id = :id) AND key = :key
+
+-- name: of_kind
+SELECT * FROM actors WHERE kind = :kind AND id > :after ORDER BY id LIMIT :most
 
 -- name: values
 SELECT digest, json FROM large_values WHERE digest IN ({keys text})
@@ -228,7 +239,8 @@ SELECT partition, count(*) FROM messages GROUP BY partition
 SELECT count(*), coalesce(sum(length(message)), 0) FROM messages
 
 -- name: is_stirring
-SELECT EXISTS (SELECT 1 FROM messages WHERE :family = '' OR family = :family)
+SELECT EXISTS (SELECT 1 FROM messages WHERE :family = '' OR family = :family OR (family = '' AND (
+    SELECT actors.family FROM actors WHERE actors.kind = messages.kind AND actors.id = recipient) = :family))
 OR EXISTS (SELECT 1 FROM actors WHERE runner IS NOT NULL AND (:family = '' OR family = :family))
 OR EXISTS (SELECT 1 FROM actors WHERE wake_at <= :now AND (:family = '' OR family = :family))
 

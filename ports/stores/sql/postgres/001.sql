@@ -115,6 +115,7 @@ CREATE TABLE messages (
     family text COLLATE "C" NOT NULL,
     message bytea NOT NULL
 ) WITH (vacuum_truncate = off);
+CREATE INDEX messages_to_shared_actors ON messages (kind, position) WHERE kind != 'run';
 
 CREATE TABLE seen (
     uid text COLLATE "C" NOT NULL,

@@ -106,6 +106,7 @@ CREATE TABLE messages (
     family TEXT NOT NULL,
     message BLOB NOT NULL
 );
+CREATE INDEX messages_to_shared_actors ON messages (kind, position) WHERE kind != 'run';
 
 CREATE TABLE seen (
     uid TEXT NOT NULL,

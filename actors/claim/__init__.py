@@ -1,0 +1,1 @@
+"""The claim: where a signal that has no run id meets the wait for its kind and key."""

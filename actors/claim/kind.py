@@ -1,0 +1,20 @@
+"""Claims as the host sees them."""
+
+from collections.abc import Sequence
+
+from ctrlflow.actors.claim.actor import ClaimActor
+from ctrlflow.actors.claim.state import Header, Part
+from ctrlflow.actors.host.shared import SharedKind
+
+
+class ClaimKind(SharedKind):
+    name = "claim"
+    header_type = Header
+    part_type = Part
+    relays = True
+
+    def create(self, id: str, uid: str) -> ClaimActor:
+        return ClaimActor(Header(), (), self._limits)
+
+    async def restore(self, id: str, uid: str, header: Header, parts: Sequence[Part]) -> ClaimActor:
+        return ClaimActor(header, parts, self._limits)

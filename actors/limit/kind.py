@@ -1,0 +1,19 @@
+"""Limits as the host sees them."""
+
+from collections.abc import Sequence
+
+from ctrlflow.actors.host.shared import SharedKind
+from ctrlflow.actors.limit.actor import LimitActor
+from ctrlflow.actors.limit.state import Header, Part
+
+
+class LimitKind(SharedKind):
+    name = "limit"
+    header_type = Header
+    part_type = Part
+
+    def create(self, id: str, uid: str) -> LimitActor:
+        return LimitActor(id, Header(), (), self._limits)
+
+    async def restore(self, id: str, uid: str, header: Header, parts: Sequence[Part]) -> LimitActor:
+        return LimitActor(id, header, parts, self._limits)
