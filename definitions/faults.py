@@ -16,6 +16,7 @@ LONGEST_MESSAGE = 4000
 # What is left of a tree of causes that has outgrown the limits on a value.
 _MOST_ROOT_CAUSES = 20
 MOST_HANDLER_FAULTS = 20
+_MOST_ATTACHED_BYTES = 32 * 1024
 
 
 class Fault(Exception):
@@ -88,6 +89,12 @@ def with_handler_faults(fault: FaultRecord, more: Sequence[FaultRecord], limits:
     attached = (*fault.handler_faults, *more)[:MOST_HANDLER_FAULTS]
     whole = replace(fault, handler_faults=attached)
     return whole if _fits(whole, limits) else replace(fault, handler_faults=tuple(map(bare, attached)))
+
+
+def attachable(fault: FaultRecord) -> Value:
+    """A handler's fault, small enough for many to be listed together."""
+    value = fault.as_value()
+    return value if len(value.json) <= _MOST_ATTACHED_BYTES else bare(fault).as_value()
 
 
 def bare(fault: FaultRecord) -> FaultRecord:

@@ -1,6 +1,8 @@
 """What ctrlflow needs to call users' code, in whatever language it is written."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from typing import Any, Protocol
 
 from ctrlflow.definitions.plan import Code
@@ -8,6 +10,9 @@ from ctrlflow.definitions.revision import Revision
 
 # Takes the runtime, the input and the config. Cancelling it returns at once, even if the code goes on.
 Function = Callable[[Any, Any, Any], Awaitable[object]]
+
+# If a Function's caller sets a list here, code that goes on after a cancellation adds a future of its end.
+still_running: ContextVar[list[asyncio.Future[None]] | None] = ContextVar("still_running", default=None)
 
 
 class CodeRunner(Protocol):

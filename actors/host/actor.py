@@ -1,7 +1,7 @@
 """What the host asks of an actor, and of a kind of actor."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
@@ -15,6 +15,15 @@ from ctrlflow.ports.store import Summary
 FUEL = 500
 
 
+class Stop(NamedTuple):
+    """A command whose outcome is no longer wanted."""
+
+    command: int
+    forced: bool = False  # it is to undo nothing
+    awaited: bool = False  # its end is to be reported, with no outcome
+    grace_ms: int | None = None  # or else the end of this time
+
+
 class Turn:
     """What an actor has decided since its last commit."""
 
@@ -25,7 +34,7 @@ class Turn:
         self.facts: list[tuple[str, Mapping[str, object]]] = []
         self.parts: dict[str, object | None] = {}  # None deletes
         self.messages: list[tuple[str, str, Body]] = []  # kind, id, body
-        self.stops: list[int] = []  # commands whose reports are no longer wanted
+        self.stops: list[Stop] = []
         self.rejections: list[tuple[Body, CtrlflowError]] = []  # accepted once, and of no use after all
         self.values: list[Value] = []  # large values that Facts refer to
         self._added: set[str] = set()
@@ -76,7 +85,7 @@ class Actor(Protocol):
         """Raises CtrlflowError, having changed nothing, if the message cannot be used."""
 
     def report(self, command: int, outcome: Any, now: Millis) -> None:
-        """Take what `Kind.perform` returned."""
+        """Take what `Kind.perform` returned, or None for the end of an awaited Stop."""
 
     def settle(self, now: Millis) -> None: ...
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -14,9 +15,11 @@ from ctrlflow.actors.host.outage import TermEnded, patiently
 from ctrlflow.actors.host.publisher import Publisher
 from ctrlflow.actors.host.resident import Resident
 from ctrlflow.actors.host.residents import Residents
+from ctrlflow.actors.host.setbacks import Savepoint, Setbacks
+from ctrlflow.actors.host.stopping import stop_task
 from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.definitions.errors import CtrlflowError
-from ctrlflow.definitions.messages import Message, Tick
+from ctrlflow.definitions.messages import Message, Tick, partition_of
 from ctrlflow.ports.store import NO_RUNNER, Changes, Lease
 
 log = structlog.get_logger()
@@ -61,6 +64,7 @@ class Host:
         self._has_mail = False
         self._agendas: dict[Resident, Agenda] = {}
         self._batch = Batch(around)
+        self._setbacks = Setbacks(self.check_mail)
         self._waiters: list[asyncio.Future[None]] = []
         self._commits = 0
         self._ended = False
@@ -88,6 +92,7 @@ class Host:
     def forget(self, partitions: Collection[int]) -> None:
         """Between turns: drop their actors, cutting off whatever commands are still under way."""
         self.residents.evict_partitions(partitions)
+        self._setbacks.forget(lambda address: partition_of(address[1]) in partitions)
         self._agendas = {r: agenda for r, agenda in self._agendas.items() if r.partition not in partitions}
 
     async def run(self) -> None:
@@ -100,6 +105,7 @@ class Host:
                 self.on_turn()
         finally:
             self._ended = True
+            self._setbacks.forget(lambda address: True)
             for resident in self.residents:
                 self.residents.evict(resident)
             for waiter in self._waiters:
@@ -117,7 +123,8 @@ class Host:
             agendas, self._agendas = self._agendas, {}
             batch, self._batch = self._batch, Batch(self._around)
             now = self._around.clock.now()
-            decided = [(r, self._decide(r, agenda, seen, batch, now)) for r, agenda in agendas.items()]
+            savepoint = Savepoint(batch)
+            decided = [(r, self._attempt(r, agenda, seen, savepoint, now)) for r, agenda in agendas.items()]
             waiters = len(self._waiters)
             await self._commit(batch)
             for resident, commands in decided:
@@ -140,7 +147,8 @@ class Host:
         try:
             rows = await store.mail(self._lease, _MAIL_PER_TURN, _MAIL_BYTES_PER_TURN) if had_mail else []
             mail, garbled = _read_mail(rows)
-            stranded = await self.backlog.next_page(self._room())
+            retried = list(self._setbacks.due)
+            stranded = [*await self.backlog.next_page(self._room()), *retried]
             await self.residents.admit([*stranded, *((message.kind, message.to) for message in mail)])
             for kind in self._kinds.values():
                 await kind.prepare([message for message in mail if message.kind == kind.name])
@@ -155,6 +163,7 @@ class Host:
             self._has_mail = True
             self.backlog.start_over()
             raise
+        del self._setbacks.due[: len(retried)]
         if len(rows) == _MAIL_PER_TURN or sum(len(data) for _, data in rows) >= _MAIL_BYTES_PER_TURN:
             self._has_mail = True
             self.mail_read.clear()
@@ -173,30 +182,38 @@ class Host:
                 self._batch.reject(message, _unreadable(message))
         return seen
 
-    def _decide(
-        self, resident: Resident, agenda: Agenda, seen: set[tuple[str, str]], batch: Batch, now: int
+    def _attempt(
+        self, resident: Resident, agenda: Agenda, seen: set[tuple[str, str]], savepoint: Savepoint, now: int
     ) -> Commands | None:
         """The commands to start after the commit, or None if the actor has failed and is set aside."""
-        actor = resident.actor
+        savepoint.set()
         try:
-            for number, outcome, at in agenda.reports:
-                if resident.tasks.pop(number, None):
-                    actor.report(number, outcome, at)
-            verdicts = [(message, self._deliver(resident, message, seen, now)) for message in agenda.mail]
-            if actor.unsettled:
-                actor.settle(now)
-            summary = actor.summary()
-            busy = summary is not None and summary.busy
-            runs = busy and (resident in self.residents.active or self._admit(resident, agenda.queued))
-            commands = actor.take_commands(now) if runs and resident.partition not in self.leaving else ()
+            return self._decide(resident, agenda, seen, savepoint.batch, now)
         except Exception:
             log.exception(
                 "An actor failed, and is left as it was last stored", **{resident.kind.name: resident.id}
             )
+            savepoint.roll_back()
             for message in agenda.mail:
-                batch.reject(message, _unreadable(message))
+                savepoint.batch.reject(message, _unreadable(message))
             self._evict(resident)
+            self._setbacks.note((resident.kind.name, resident.id))
             return None
+
+    def _decide(
+        self, resident: Resident, agenda: Agenda, seen: set[tuple[str, str]], batch: Batch, now: int
+    ) -> Commands:
+        actor = resident.actor
+        for number, outcome, at in agenda.reports:
+            if resident.tasks.pop(number, None):
+                actor.report(number, outcome, at)
+        verdicts = [(message, self._deliver(resident, message, seen, now)) for message in agenda.mail]
+        if actor.unsettled:
+            actor.settle(now)
+        summary = actor.summary()
+        busy = summary is not None and summary.busy
+        runs = busy and (resident in self.residents.active or self._admit(resident, agenda.queued))
+        commands = actor.take_commands(now) if runs and resident.partition not in self.leaving else ()
         for message, verdict in verdicts:
             if isinstance(verdict, CtrlflowError):
                 batch.reject(message, verdict)
@@ -255,9 +272,10 @@ class Host:
 
     def _dispatch(self, resident: Resident, commands: Commands) -> None:
         actor, summary = resident.actor, resident.summary
-        for number in actor.turn.stops:
-            if task := resident.tasks.pop(number, None):
-                task.cancel()
+        for stop in actor.turn.stops:
+            if watcher := stop_task(resident.tasks.pop(stop.command, None), stop, self._around.clock):
+                resident.tasks[stop.command] = watcher
+                watcher.add_done_callback(partial(self._on_stopped, resident, stop.command))
         actor.turn.clear()
         for number, command in commands:
             resident.tasks[number] = self._loop.create_task(self._perform(resident, number, command))
@@ -280,6 +298,11 @@ class Host:
         outcome = await resident.kind.perform(command)
         if number in resident.tasks:  # code can swallow its cancellation
             self._agenda(resident).reports.append((number, outcome, self._around.clock.now()))
+            self._stirred.set()
+
+    def _on_stopped(self, resident: Resident, number: int, watcher: asyncio.Task[None]) -> None:
+        if resident.tasks.get(number) is watcher:
+            self._agenda(resident).reports.append((number, None, self._around.clock.now()))
             self._stirred.set()
 
     def _agenda(self, resident: Resident) -> Agenda:

@@ -5,16 +5,35 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from ctrlflow.actors.host.actor import Turn
-from ctrlflow.actors.run.commands import Identity, Invoke, Outcome
-from ctrlflow.actors.run.interpreter import OUTCOME_BYTES, Interpreter
+from ctrlflow.actors.run.answers import Answer, take_answer
+from ctrlflow.actors.run.commands import OPEN_AMBIT, Ambit, Identity, Invoke, Outcome
+from ctrlflow.actors.run.events import OUTCOME_BYTES, run_ended
+from ctrlflow.actors.run.interpreter import Interpreter
 from ctrlflow.actors.run.program import Program
 from ctrlflow.actors.run.signals import Signals
-from ctrlflow.actors.run.state import Calling, Delegating, Field, Header, KeptSignal, Part, Strand
+from ctrlflow.actors.run.state import Calling, Field, Header, KeptSignal, Part, Strand
 from ctrlflow.definitions.errors import CtrlflowError
-from ctrlflow.definitions.faults import FaultRecord, caused_by
+from ctrlflow.definitions.faults import FaultRecord
 from ctrlflow.definitions.limits import Limits, setting
-from ctrlflow.definitions.messages import Call, Cancel, Message, Origin, Recall, Reply, Signal, Start, Tick
-from ctrlflow.definitions.values import Value, decode, encode
+from ctrlflow.definitions.messages import (
+    NULL,
+    Call,
+    Cancel,
+    Claimed,
+    Forward,
+    Grant,
+    Message,
+    Origin,
+    Recall,
+    Refusal,
+    Release,
+    Renew,
+    Reply,
+    Signal,
+    Start,
+    Tick,
+)
+from ctrlflow.definitions.values import Value, encode
 from ctrlflow.ports.store import Summary
 
 # The status of a run that has not started, and for which signals are kept.
@@ -66,13 +85,15 @@ class RunActor:
             case Call():
                 self._on_call(body, message, now)
             case Recall():
-                if self._interpreter and not self.header.ending:
-                    self._interpreter.end("cancelled", Value(encode("Its caller no longer waits for it.")))
-            case Reply():
-                self._on_reply(body, message.at, now)
+                self._on_recall(body)
+            case Renew():
+                self._on_renew(now)
+            case Reply() | Claimed() | Forward() | Grant() | Refusal():
+                if not (self._interpreter and take_answer(self._interpreter, body, message.at, now)):
+                    self._give_back(body)
         self.settle(now)
 
-    def report(self, command: int, outcome: Outcome, now: int) -> None:
+    def report(self, command: int, outcome: Outcome | None, now: int) -> None:
         assert self._interpreter
         self._interpreter.answer_call(command, outcome, now)
         if self.unsettled:
@@ -94,8 +115,9 @@ class RunActor:
             expiry = self._early_expiry()
             return expiry is not None and expiry <= self.header.reached
         if self.header.ending:
-            return self.header.ended_at is None
-        return self._interpreter.unsettled
+            clearing = bool(self._signals.kept or self._interpreter.strands.leftovers)
+            return self.header.ended_at is None and (clearing or not self._interpreter.holds_up_its_caller)
+        return self._interpreter.unsettled or self.header.rare.restart == "clearing"
 
     def settle(self, now: int) -> None:
         if not self._interpreter:
@@ -107,8 +129,13 @@ class RunActor:
         if self.header.ending and self.header.ended_at is None:
             while self.turn.fuel > 0 and self._signals.kept:
                 self._reject_oldest("run-ended", f"The run {self.id!r} ended with no wait for this signal.")
-            if not self._signals.kept and not self._interpreter.strands.leftovers:
+            clearing = self._signals.kept or self._interpreter.strands.leftovers
+            if not (clearing or self._interpreter.holds_up_its_caller):
                 self._finish(now)
+        elif self.header.rare.restart == "clearing" and not self._interpreter.strands.leftovers:
+            # By mail, which brings the newest revision with it, and lets every other run have its turn.
+            self.header.rare.restart = "asked"
+            self.turn.messages.append(("run", self.id, Renew(self.header.flow)))
 
     def summary(self) -> Summary | None:
         header = self.header
@@ -116,13 +143,15 @@ class RunActor:
             expiry = self._early_expiry()
             return None if expiry is None else Summary(PENDING, self.id, self.unsettled, expiry)
         strands = self._interpreter.strands
-        busy = bool(strands.calls) or self.unsettled
-        status = header.ending if header.ending and not busy else "running" if busy else "waiting"
+        busy = (
+            bool(strands.calls or (strands.stragglers.stopped and header.ended_at is None)) or self.unsettled
+        )
+        status = "running" if busy or header.rare.restart else header.ending or "waiting"
         return Summary(
             status,
             header.family,
             busy,
-            strands.deadlines.soonest,
+            None if strands.unconfirmed else strands.deadlines.soonest,
             header.flow,
             header.revision,
             header.started_at,
@@ -134,7 +163,7 @@ class RunActor:
         if not self._interpreter:
             if start.flow not in self._flows:
                 raise flow_not_found(start.flow)
-            self.header.scope = start.scope
+            self.header.rare.scope = start.scope
             self._begin(self._flows[start.flow], input, message, now)
         elif start.flow != self.header.flow or input.fingerprint() != self.header.input_fingerprint:
             other = "another input" if start.flow == self.header.flow else f"the flow {self.header.flow}"
@@ -151,6 +180,7 @@ class RunActor:
             self.turn.messages.append(("run", call.caller.run, Reply(call.caller, None, reason)))
             return
         self.header.caller, self.header.call_depth = call.caller, call.call_depth
+        self.header.rare.key_root, self.header.rare.grace_ms = call.key_root, call.grace_ms
         self._begin(program, Value(bytes(call.input)), message, now)
 
     def _begin(self, program: Program, input: Value, message: Message, now: int) -> None:
@@ -164,14 +194,16 @@ class RunActor:
         started = {"flow": header.flow, "revision": header.revision}
         if header.caller:
             started["parent"] = header.caller.run
-        if header.scope is not None:
-            started["scope"] = header.scope
+        if header.rare.scope is not None:
+            started["scope"] = header.rare.scope
         self.turn.facts.append(("started", started | self.turn.show("input", input, OUTCOME_BYTES)))
         self._interpret(program).start(input, now)
 
     def _interpret(self, program: Program) -> Interpreter:
-        run = Identity(self.id, self.uid, self.header.started_at)
-        self._interpreter = Interpreter(run, program, self.header, self.turn, self._signals, self._limits)
+        header = self.header
+        run = Identity(self.id, self.uid, header.started_at, header.rare.generation, header.rare.key_root)
+        ambit = OPEN_AMBIT if header.rare.grace_ms is None else Ambit(grace_ms=header.rare.grace_ms)
+        self._interpreter = Interpreter(run, ambit, program, header, self.turn, self._signals, self._limits)
         return self._interpreter
 
     def _on_signal(self, signal: Signal, at: int, now: int) -> None:
@@ -201,48 +233,57 @@ class RunActor:
             self.turn.facts.append(("signal.kept", {"signalKind": kind, "signalKey": key}))
 
     def _on_cancel(self, cancel: Cancel) -> None:
+        header = self.header
         if not self._interpreter:
             raise run_not_found(self.id)
-        if not self.header.ending:
-            self._interpreter.end("cancelled", Value(encode(cancel.reason)))
-        elif self.header.ending != "cancelled":
+        if header.ending and header.ending != "cancelled" and not (cancel.force and header.ended_at is None):
             raise self._ended()
+        if header.rare.cancelling and header.rare.cancelling.then == "completed" and not cancel.force:
+            message = (
+                f"The run {self.id!r} has returned its output, and only waits for the handlers of its other "
+                "lanes. Cancel it with force to cut them off."
+            )
+            raise CtrlflowError("run-ended", message)
+        if header.ended_at is None:
+            self._interpreter.cancel(Value(encode(cancel.reason)), cancel.force)
 
-    def _on_reply(self, reply: Reply, at: int, now: int) -> None:
-        if not self._interpreter or reply.caller.uid != self.uid:
+    def _on_recall(self, recall: Recall) -> None:
+        if self._interpreter and self.header.ended_at is None:
+            self._interpreter.cancel(Value(encode("Its caller no longer waits for it.")), recall.force)
+        elif recall.caller:
+            self.turn.messages.append(("run", recall.caller.run, Reply(recall.caller, "cancelled", NULL)))
+
+    def _on_renew(self, now: int) -> None:
+        header, past, program = self.header, self._interpreter, self._flows.get(self.header.flow)
+        if header.rare.restart != "asked":
             return
-        strand = self._interpreter.strands.children.get(reply.caller.wait)
-        if not strand or self._interpreter.strands.overdue(strand, at):
+        assert past and header.result
+        if not program or program.plan.profile != past.program.plan.profile:
+            message = f"It cannot restart. {flow_not_found(header.flow, past.program.plan.profile).message}"
+            past.end("failed", FaultRecord("flow-not-found", message, False, "").as_value())
             return
-        assert isinstance(strand.wait, Delegating)
-        result, path, child = Value(bytes(reply.result)), strand.frames[-1].path, strand.wait.child
-        outcome: Value | FaultRecord
-        match reply.ending:
-            case "completed":
-                outcome = result
-            case "failed":
-                summary = f"The child run {child} failed"
-                outcome = caused_by("child-failed", summary, path, [FaultRecord.of(result)], self._limits)
-            case "cancelled":
-                outcome = FaultRecord("child-cancelled", f"The child run {child} was cancelled.", False, path)
-            case None:
-                outcome = FaultRecord("flow-not-found", decode(result.json), False, path)
-        self._interpreter.answer_wait(strand, outcome, "child", now)
+        past.write(dict.fromkeys(past.state))
+        input, header.result, header.rare.restart = header.result, None, None
+        header.rare.generation, header.revision = header.rare.generation + 1, program.revision
+        restarted = {"generation": header.rare.generation, "revision": header.revision}
+        self.turn.facts.append(("restarted", restarted | self.turn.show("input", input, OUTCOME_BYTES)))
+        self._interpret(program).start(input, now)
+
+    def _give_back(self, answer: Answer) -> None:
+        if isinstance(answer, Forward):
+            self._signals.bounce(answer.signal, answer.at)
+        elif isinstance(answer, Grant):
+            self.turn.messages.append(("limit", answer.limit, Release(answer.caller)))
 
     def _finish(self, now: int) -> None:
         header = self.header
-        assert header.ending and header.result
+        assert header.result
         header.ended_at = now
-        name = {"completed": "output", "failed": "fault", "cancelled": "reason"}[header.ending]
-        data = self.turn.show(name, header.result, OUTCOME_BYTES)
-        if "faultRef" in data:
-            fault = FaultRecord.of(header.result)
-            data["fault"] = FaultRecord(fault.code, fault.message, fault.retryable, fault.path)
-        self.turn.facts.append((header.ending, data))
+        run_ended(self.turn, header)
         if header.caller:
-            self.turn.messages.append(
-                ("run", header.caller.run, Reply(header.caller, header.ending, header.result.raw))
-            )
+            faults = tuple(fault.raw for fault in header.rare.handler_faults)
+            reply = Reply(header.caller, header.ending, header.result.raw, faults)
+            self.turn.messages.append(("run", header.caller.run, reply))
 
     def _ended(self) -> CtrlflowError:
         return CtrlflowError("run-ended", f"The run {self.id!r} has already ended as {self.header.ending}.")

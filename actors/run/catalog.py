@@ -1,17 +1,22 @@
-"""The deployed flows, made ready to run. A revision never changes, so each is read only once."""
+"""The deployed flows, made ready to run. A revision never changes, so each stays read while it is in use."""
 
 import asyncio
 from collections.abc import Collection
 from functools import cached_property
+from weakref import WeakValueDictionary
 
 from ctrlflow.actors.run.program import Program, stored_program
 from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.limits import MIB
 from ctrlflow.definitions.revision import Revision
 from ctrlflow.ports.store import RETRY_S, Store, StoreUnavailable
 
 # How long a worker goes by what it has read of a flow's newest revision. A deploy that replaces one waits
 # as long, and so is live everywhere when it returns.
 TRUSTED_S = 0.05
+# How many revisions stay read, and how large their files are together, beside those that runs in memory use.
+_MOST_RECENT = 256
+_MOST_RECENT_BYTES = 200 * MIB
 
 
 class Flow:
@@ -23,27 +28,53 @@ class Flow:
 
     @cached_property
     def stored(self) -> Program:
-        return stored_program(self.id, self.revision.plan)
+        return self._own(stored_program(self.id, self.revision.plan))
 
     @cached_property
     def in_memory(self) -> Program:
-        return Program(self.id, self.revision.plan, self.revision.plan.body)
+        return self._own(Program(self.id, self.revision.plan, self.revision.plan.body))
+
+    @cached_property
+    def size(self) -> int:
+        return sum(map(len, self.revision.files.values()))
+
+    def _own(self, program: Program) -> Program:
+        program.source = self
+        return program
 
 
 class Catalog:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self.known: dict[str, Flow] = {}  # the revisions that have been read, by their ids
+        # By their ids: the recent ones, and every one whose Program somebody holds.
+        self.known: WeakValueDictionary[str, Flow] = WeakValueDictionary()
+        self._recent: dict[str, Flow] = {}  # the latest last
+        self._recent_bytes = 0
         self._reading = asyncio.Lock()
         self._newest: dict[str, str] = {}
         self._trusted_until = 0.0
 
     async def revision(self, id: str) -> Flow:
-        if id not in self.known:
+        flow = self._recent.get(id) or self.known.get(id)
+        if not flow:
             async with self._reading:
-                if id not in self.known:
-                    self.known[id] = Flow(id, await self._store.revision(id))
-        return self.known[id]
+                flow = self.known.get(id) or Flow(id, await self._store.revision(id))
+                self.known[id] = flow
+        if not self._recent.pop(id, None):
+            self._recent_bytes += flow.size
+            while self._recent and (
+                len(self._recent) >= _MOST_RECENT or self._recent_bytes > _MOST_RECENT_BYTES
+            ):
+                self._recent_bytes -= self._recent.pop(next(iter(self._recent))).size
+        self._recent[id] = flow
+        return flow
+
+    async def look_ahead(self, program: Program) -> Program:
+        """Note which of the flows that it calls lead to an Ensure, as they are deployed now."""
+        for name in program.calls:
+            if name not in program.undoing and await self._leads_to_an_ensure(name):
+                program.undoing |= {name, program.plan.flow}
+        return program
 
     async def current(self, names: Collection[str]) -> dict[str, str]:
         """The newest revision of each flow that is deployed."""
@@ -54,6 +85,23 @@ class Catalog:
         if unknown := [name for name in names if name not in newest]:
             newest |= await self._store.deployed(unknown)
         return {name: newest[name] for name in names if name in newest}
+
+    async def _leads_to_an_ensure(self, name: str) -> bool:
+        names, seen = [name], {name}
+        while names:
+            ids, names = (await self.current(names)).values(), []
+            for id in ids:
+                try:
+                    program = (await self.revision(id)).stored
+                except StoreUnavailable:
+                    raise
+                except CtrlflowError:  # unreadable, so a call to it starts nothing
+                    continue
+                if program.undoing:
+                    return True
+                names += [called for called in program.calls if called not in seen]
+                seen.update(program.calls)
+        return False
 
     async def newest(self, name: str) -> Flow | None:
         """For a call that is under way, which waits out an outage of the store."""

@@ -7,13 +7,15 @@ from ctrlflow.actors.run.catalog import Flow
 from ctrlflow.actors.run.commands import Answer, Invoke, Outcome
 from ctrlflow.actors.run.runtime import Provisions, Runtime
 from ctrlflow.definitions.errors import CtrlflowError
-from ctrlflow.definitions.faults import LONGEST_MESSAGE, Fault, FaultRecord, shortened
+from ctrlflow.definitions.faults import LONGEST_MESSAGE, Fault, FaultRecord, as_backoff, shortened
 from ctrlflow.definitions.limits import Limits
 from ctrlflow.definitions.plan import Code
 from ctrlflow.definitions.values import decode, to_value
-from ctrlflow.ports.runner import CodeRunner
+from ctrlflow.ports.runner import CodeRunner, still_running
 
 _LONGEST_TRACEBACK = 16_000
+# The host ends a grace by the engine's clock. This much later, nobody can be waiting for a hung thread.
+_AFTER_GRACE_S = 60
 
 
 class Caller(Protocol):
@@ -34,7 +36,10 @@ class CodeCaller(Caller):
 
     async def call(self, command: Invoke, flow: Flow, code: Code) -> Outcome:
         runtime = Runtime(command, flow.revision.plan.state, self._provisions, self._limits, self._loop)
-        path, role = command.callee.path, command.callee.role
+        path, role, grace_ms = command.callee.path, command.callee.role, command.ambit.grace_ms
+        threads: list[asyncio.Future[None]] = []
+        if grace_ms is not None:  # and so it has a task of its own
+            still_running.set(threads)
         try:
             function = await self._runner.load(flow.id, flow.revision, code)
             result = await function(runtime, decode(command.input.json), decode(code.config))
@@ -43,9 +48,10 @@ class CodeCaller(Caller):
         except GeneratorExit:
             raise
         except BaseException as error:  # sys.exit() in a step must not end the worker
-            task = asyncio.current_task()
-            if isinstance(error, asyncio.CancelledError) and task and task.cancelling():
+            if isinstance(error, asyncio.CancelledError) and _is_being_cancelled():
                 runtime._cancel()
+                if threads:
+                    await asyncio.wait(threads, timeout=(grace_ms or 0) / 1000 + _AFTER_GRACE_S)
                 raise
             return self._code_error(error, path)
         try:
@@ -65,7 +71,8 @@ class CodeCaller(Caller):
     def _record(self, fault: Fault, path: str) -> FaultRecord:
         data = decode(to_value(fault.data, f"The data of the fault {fault.code}", self._limits).json)
         code, message = (shortened(str(text), LONGEST_MESSAGE) for text in (fault.code, fault.message))
-        return FaultRecord(code, message, bool(fault.retryable), path, data)
+        asked = as_backoff(getattr(fault, "retry_after_ms", None))  # a subclass may have its own __init__
+        return FaultRecord(code, message, bool(fault.retryable), path, data, retry_after_ms=asked)
 
     def _code_error(self, error: BaseException, path: str) -> FaultRecord:
         try:
@@ -79,6 +86,11 @@ class CodeCaller(Caller):
 def cancelled_by_code(path: str) -> FaultRecord:
     message = "CancelledError: code cancelled the asyncio task that ran this step. Raise a Fault instead."
     return FaultRecord("code-error", message, True, path)
+
+
+def _is_being_cancelled() -> bool:
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
 
 
 def _misfit(result: object, command: Invoke, code: Code) -> FaultRecord | None:

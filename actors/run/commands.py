@@ -1,12 +1,13 @@
 """What a run asks to have done once its decision is committed, and what it is told in return."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import msgspec
 
 from ctrlflow.actors.run.logic import Callee
 from ctrlflow.definitions.faults import FaultRecord
 from ctrlflow.definitions.values import Value
+from ctrlflow.ports.clock import Millis, SystemClock
 
 
 class Identity(msgspec.Struct, frozen=True, gc=False):
@@ -15,6 +16,22 @@ class Identity(msgspec.Struct, frozen=True, gc=False):
     id: str
     uid: str
     started_at: int
+    generation: int = 0
+    key_root: str = ""  # a child run's
+
+    def in_generation(self, root: str) -> str:
+        return f"{root}/{self.generation}" if self.generation else root
+
+
+class Ambit(msgspec.Struct, frozen=True, gc=False):
+    """What the Ensures and Strategies around a call mean for it."""
+
+    ensures: tuple[str, ...] = ()  # their paths, the nearest first
+    grace_ms: int | None = None
+    fault: Value | None = None
+
+
+OPEN_AMBIT = Ambit()
 
 
 class Invoke(msgspec.Struct, gc=False):
@@ -25,6 +42,8 @@ class Invoke(msgspec.Struct, gc=False):
     state: Mapping[str, Value]
     call_depth: int
     interruptions: int
+    ambit: Ambit = OPEN_AMBIT
+    now: Callable[[], Millis] = SystemClock().now  # whoever carries it out puts the engine's clock here
 
 
 class Answer(msgspec.Struct, gc=False):

@@ -5,10 +5,12 @@ from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any
 
-from ctrlflow.actors.host.actor import Turn
+from ctrlflow.actors.host.actor import Stop, Turn
+from ctrlflow.actors.host.stopping import UNWANTED, stop_task
 from ctrlflow.actors.run.code import cancelled_by_code
 from ctrlflow.actors.run.commands import Answer, Invoke, Outcome
 from ctrlflow.actors.run.interpreter import Interpreter
+from ctrlflow.actors.run.logic import NOTHING
 from ctrlflow.actors.run.program import WHOLE_CALL, Program
 from ctrlflow.actors.run.signals import Signals
 from ctrlflow.actors.run.state import Header
@@ -25,16 +27,26 @@ _STEPS_BETWEEN_YIELDS = 50
 
 
 async def call_instant(
-    call: Invoke, program: Program, perform: Perform, clock: Clock, limits: Limits
+    call: Invoke, program: Program, perform: Perform, clock: Clock, limits: Limits, stored: bool = True
 ) -> Outcome:
-    """In a task of its own, so that deep calls take no stack and no step can swallow the cancellation."""
+    """In a task of its own, so that deep calls take no stack and no step can swallow the cancellation.
+
+    A `stored` run's call is also cancelled when its worker gives the run up. That must undo nothing, since
+    the next worker makes the call again with the same keys.
+    """
     outcome: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
-    driver = asyncio.create_task(_drive(call, program, perform, clock, limits, outcome), name=TASK_NAME)
-    driver.add_done_callback(partial(_hand_over, outcome, call.callee.path))
+    driver = _Driver(call, program, perform, clock, limits)
+    task = asyncio.create_task(driver.drive(outcome), name=TASK_NAME)
+    task.add_done_callback(partial(_hand_over, outcome, call.callee.path))
     try:
         return await outcome
+    except asyncio.CancelledError as cancellation:
+        if driver.winds_up and (UNWANTED in cancellation.args or not stored):
+            driver.cancel()
+            await asyncio.wait([task])
+        raise
     finally:
-        driver.cancel()
+        task.cancel()
 
 
 def _hand_over(outcome: asyncio.Future[Outcome], path: str, driver: asyncio.Task[Outcome]) -> None:
@@ -48,69 +60,80 @@ def _hand_over(outcome: asyncio.Future[Outcome], path: str, driver: asyncio.Task
         outcome.set_result(driver.result())
 
 
-async def _drive(
-    call: Invoke,
-    program: Program,
-    perform: Perform,
-    clock: Clock,
-    limits: Limits,
-    awaited: asyncio.Future[Outcome],
-) -> Outcome:
-    header = Header(call_depth=call.call_depth + (call.callee.path != WHOLE_CALL))
-    turn = Turn()
-    interpreter = Interpreter(call.run, program, header, turn, Signals(turn), limits)
-    tasks: dict[int, asyncio.Task[Outcome]] = {}
-    finished: list[int] = []
-    stirred = asyncio.Event()
+class _Driver:
+    def __init__(
+        self, call: Invoke, program: Program, perform: Perform, clock: Clock, limits: Limits
+    ) -> None:
+        self._call = call
+        self._perform = perform
+        self._clock = clock
+        header, turn = Header(call_depth=call.call_depth + (call.callee.path != WHOLE_CALL)), Turn()
+        self._interpreter = Interpreter(call.run, call.ambit, program, header, turn, Signals(turn), limits)
+        self._tasks: dict[int, asyncio.Task[Outcome] | asyncio.Task[None]] = {}
+        self._finished: list[tuple[int, asyncio.Task[Any]]] = []
+        self._stirred = asyncio.Event()
+        self._unwanted = False
+        # Cancelled, it has handlers to run, or steps whose end its caller's handler waits for.
+        self.winds_up = bool(program.undoing) or call.ambit.grace_ms is not None
 
-    def start(number: int, command: Invoke) -> None:
-        def on_done(_: object) -> None:
-            finished.append(number)
-            stirred.set()
+    def cancel(self) -> None:
+        self._unwanted = True
+        self._stirred.set()
 
-        tasks[number] = asyncio.create_task(perform(command))
-        tasks[number].add_done_callback(on_done)
-
-    now = clock.now()
-    interpreter.start(call.input, now, call.callee.path)
-    steps = 0
-    try:
-        while not awaited.cancelled():
-            header.reached = now
-            if interpreter.unsettled:
-                interpreter.settle(now)
-            for number in turn.stops:
-                if task := tasks.pop(number, None):
-                    task.cancel()
-            if header.result:
-                return (
-                    Answer(header.result) if header.ending == "completed" else FaultRecord.of(header.result)
-                )
-            exhausted = turn.fuel <= 0
-            turn.clear()
-            commands = interpreter.take_commands(now)
-            deadline = interpreter.strands.deadlines.soonest
-            if len(commands) == 1 and not (tasks or deadline or exhausted):
-                # Nothing could happen meanwhile, so this needs no task of its own.
-                number, command = commands[0]
-                command.interruptions = call.interruptions
-                outcome = await perform(command)
-                if (steps := steps + 1) % _STEPS_BETWEEN_YIELDS == 0:
-                    await asyncio.sleep(0)
+    async def drive(self, awaited: asyncio.Future[Outcome]) -> Outcome:
+        call, clock, interpreter, tasks = self._call, self._clock, self._interpreter, self._tasks
+        header, turn, winds_up = interpreter.header, interpreter.turn, self.winds_up
+        now, steps = clock.now(), 0
+        interpreter.start(call.input, now, call.callee.path)
+        try:
+            while winds_up or not awaited.cancelled():
+                header.reached = now
+                if self._unwanted:
+                    interpreter.cancel(NOTHING)
+                if interpreter.unsettled:
+                    interpreter.settle(now)
+                for stop in turn.stops:
+                    self._stop(stop)
+                if header.result and not interpreter.holds_up_its_caller:
+                    failed = header.ending == "failed"
+                    return FaultRecord.of(header.result) if failed else Answer(header.result)
+                exhausted = turn.fuel <= 0
+                turn.clear()
+                commands = interpreter.take_commands(now)
+                deadline = interpreter.strands.deadlines.soonest
+                if len(commands) == 1 and not (tasks or deadline or exhausted or winds_up):
+                    # Nothing could happen meanwhile, so this needs no task of its own.
+                    number, command = commands[0]
+                    command.interruptions = call.interruptions
+                    outcome = await self._perform(command)
+                    if (steps := steps + 1) % _STEPS_BETWEEN_YIELDS == 0:
+                        await asyncio.sleep(0)
+                    now = clock.now()
+                    interpreter.answer_call(number, outcome, now)
+                    continue
+                for number, command in commands:
+                    command.interruptions = call.interruptions
+                    self._track(number, asyncio.create_task(self._perform(command)))
+                await (asyncio.sleep(0) if exhausted else clock.wait(self._stirred, deadline))
+                self._stirred.clear()
                 now = clock.now()
-                interpreter.answer_call(number, outcome, now)
-                continue
-            for number, command in commands:
-                command.interruptions = call.interruptions
-                start(number, command)
-            await (asyncio.sleep(0) if exhausted else clock.wait(stirred, deadline))
-            stirred.clear()
-            now = clock.now()
-            for number in finished:
-                if task := tasks.pop(number, None):
-                    interpreter.answer_call(number, task.result(), now)
-            finished.clear()
-        raise asyncio.CancelledError
-    finally:
-        for task in tasks.values():
-            task.cancel()
+                for number, task in self._finished:
+                    if tasks.get(number) is task:
+                        interpreter.answer_call(number, tasks.pop(number).result(), now)
+                self._finished.clear()
+            raise asyncio.CancelledError
+        finally:
+            for task in tasks.values():
+                task.cancel()
+
+    def _track(self, number: int, task: asyncio.Task[Outcome] | asyncio.Task[None]) -> None:
+        def on_done(_: object) -> None:
+            self._finished.append((number, task))
+            self._stirred.set()
+
+        self._tasks[number] = task
+        task.add_done_callback(on_done)
+
+    def _stop(self, stop: Stop) -> None:
+        if watcher := stop_task(self._tasks.pop(stop.command, None), stop, self._clock):
+            self._track(stop.command, watcher)

@@ -2,9 +2,11 @@
 
 import asyncio
 from collections.abc import Sequence
+from functools import partial
 
 import structlog
 
+from ctrlflow.actors.host.outage import patiently
 from ctrlflow.actors.run.actor import RunActor, flow_not_found
 from ctrlflow.actors.run.catalog import Catalog, Flow
 from ctrlflow.actors.run.code import Caller, cancelled_by_code
@@ -16,7 +18,7 @@ from ctrlflow.actors.run.state import Header, Part
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.faults import FaultRecord
 from ctrlflow.definitions.limits import Limits
-from ctrlflow.definitions.messages import Call, Message, Start
+from ctrlflow.definitions.messages import Call, Message, Renew, Start
 from ctrlflow.definitions.plan import Code
 from ctrlflow.definitions.values import Value
 from ctrlflow.ports.clock import Clock
@@ -38,15 +40,16 @@ class RunKind:
         self._code = code
         self._suspects = suspects
         self._clock = clock
+        self._now = clock.now
         self._limits = limits
         self._startable: dict[str, Program] = {}  # the flows that the messages in hand ask for
 
     async def prepare(self, messages: Sequence[Message]) -> None:
-        names = {m.body.flow: None for m in messages if isinstance(m.body, Start | Call)}
+        names = {m.body.flow: None for m in messages if isinstance(m.body, Start | Call | Renew)}
         self._startable.clear()
         for name, revision in (await self._catalog.current(names)).items():
             try:
-                self._startable[name] = (await self._catalog.revision(revision)).stored
+                self._startable[name] = await self._program(revision)
             except StoreUnavailable:
                 raise
             except CtrlflowError as error:
@@ -57,37 +60,53 @@ class RunKind:
 
     async def restore(self, id: str, uid: str, header: Header, parts: Sequence[Part]) -> RunActor:
         actor = RunActor(id, uid, header, self._startable, self._limits)
-        actor.restore((await self._catalog.revision(header.revision)).stored if header.flow else None, parts)
+        actor.restore(await self._program(header.revision) if header.flow else None, parts)
         return actor
 
     async def perform(self, command: Invoke) -> Outcome:
         target, path = command.callee.target, command.callee.path
-        flow = self._catalog.known[command.revision]  # since its interpreter has the program
-        if isinstance(target, Code):
-            caller = self._code if command.interruptions < self._suspects.suspect_after else self._suspects
-            try:
-                outcome = await caller.call(command, flow, target)
-            except asyncio.CancelledError:
-                # Whoever meant to cancel it drops this. Had anyone else done so, the run would wait for ever.
-                return cancelled_by_code(path)
-            if isinstance(outcome, FaultRecord):
-                log.warning(
-                    "Step failed", run=command.run.id, path=path, code=outcome.code, cause=outcome.message
+        try:
+            flow = self._catalog.known[command.revision]  # since its interpreter has the program
+            if not isinstance(target, Code):
+                return await self._call_instant(
+                    command, flow if path == WHOLE_CALL else await self._instant(target)
                 )
-            return outcome
-        callee = flow if path == WHOLE_CALL else await self._instant(target)
-        if not callee:
-            error = flow_not_found(target, "InstantCtrlFlow")
-            return FaultRecord(error.code, error.message, False, path)
-        return await call_instant(command, callee.in_memory, self.perform, self._clock, self._limits)
+            caller = self._code if command.interruptions < self._suspects.suspect_after else self._suspects
+            command.now = self._now
+            outcome = await caller.call(command, flow, target)
+        except asyncio.CancelledError:
+            # Whoever meant to cancel it drops this. Had anyone else done so, the run would wait for ever.
+            return cancelled_by_code(path)
+        except Exception as error:
+            log.exception("A call failed inside ctrlflow", run=command.run.id, path=path)
+            message = (
+                f"ctrlflow failed with a {type(error).__name__} in {path}. The worker's log has the cause."
+            )
+            return FaultRecord("internal-error", message, True, path)
+        if isinstance(outcome, FaultRecord):
+            log.warning(
+                "Step failed", run=command.run.id, path=path, code=outcome.code, cause=outcome.message
+            )
+        return outcome
 
     async def call_unstored(self, name: str, input: Value, id: str) -> Outcome | None:
         """Call an instant flow outside any stored run. None if there is no such flow."""
         flow = await self._instant(name)
         if not flow:
             return None
-        run = Identity(id, id, self._clock.now())
-        return await self.perform(Invoke(run, flow.id, Callee(name, WHOLE_CALL), input, {}, 0, 0))
+        call = Invoke(Identity(id, id, self._clock.now()), flow.id, Callee(name, WHOLE_CALL), input, {}, 0, 0)
+        return await self._call_instant(call, flow, stored=False)
+
+    async def _call_instant(self, call: Invoke, flow: Flow | None, stored: bool = True) -> Outcome:
+        if not flow:
+            error = flow_not_found(str(call.callee.target), "InstantCtrlFlow")
+            return FaultRecord(error.code, error.message, False, call.callee.path)
+        if flow.in_memory.calls:
+            await patiently("read the deployed flows", partial(self._catalog.look_ahead, flow.in_memory))
+        return await call_instant(call, flow.in_memory, self.perform, self._clock, self._limits, stored)
+
+    async def _program(self, revision: str) -> Program:
+        return await self._catalog.look_ahead((await self._catalog.revision(revision)).stored)
 
     async def _instant(self, name: str) -> Flow | None:
         flow = await self._catalog.newest(name)

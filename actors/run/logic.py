@@ -40,9 +40,16 @@ class Suspend(msgspec.Struct, gc=False):
 
 class EndFlow(msgspec.Struct, gc=False):
     value: Value
+    then: Literal["completed", "restart"] = "completed"
 
 
-Next = Finish | Raise | Enter | Suspend | EndFlow
+class Handled(msgspec.Struct, gc=False):
+    """A handler has ended, perhaps in a fault of its own. What it interrupted goes on."""
+
+    fault: FaultRecord | None = None
+
+
+Next = Finish | Raise | Enter | Suspend | EndFlow | Handled
 
 
 class Callee(msgspec.Struct, gc=False):
@@ -86,11 +93,13 @@ S = TypeVar("S", bound=Statement, covariant=True)
 class Logic(Generic[S]):
     """A statement overrides `begin`, and whatever its own moves can lead to."""
 
-    def __init__(self, statement: S, following: str | None) -> None:
+    def __init__(self, statement: S, following: str | None, sheltered: bool) -> None:
         self.statement = statement
         self.following = following  # the id of the next statement in its body
+        self.sheltered = sheltered  # an Ensure or a later Strategy is around it
 
     def begin(self, frame: Frame, run: Context) -> Next:
+        """Raises CtrlflowError, which becomes the statement's fault, if it cannot use its input."""
         raise NotImplementedError
 
     def callee(self, frame: Frame) -> Callee:
@@ -110,6 +119,14 @@ class Logic(Generic[S]):
     def on_fault(self, frame: Frame, fault: FaultRecord, run: Context) -> Next:
         """Its body has faulted. To Raise, leave the frame as it is: a failed run keeps its frames."""
         return Raise(fault)
+
+    def on_cancel(self, frame: Frame) -> Next | None:
+        """For a frame that has a phase: its body has been cancelled. A move holds the cancellation up."""
+        raise NotImplementedError
+
+    def handler(self, frame: Frame) -> Enter:
+        """For a frame that has been Settling."""
+        raise NotImplementedError
 
     # The rest is for statements that are Forking.
 

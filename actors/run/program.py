@@ -1,11 +1,12 @@
 """A plan made ready to run: each statement's logic, by its id."""
 
+from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any
 
 from ctrlflow.actors.run.logic import Logic
 from ctrlflow.actors.run.statements import LOGIC
-from ctrlflow.definitions.plan import Body, CallFlow, Plan
+from ctrlflow.definitions.plan import Body, CallFlow, Ensure, Fallback, Plan, Statement
 
 # The id, and so the path, of the one statement in the stored run of an instant flow.
 WHOLE_CALL = ""
@@ -18,14 +19,25 @@ class Program:
         self.body = body
         self.tells_of_calls = plan.profile != "InstantCtrlFlow"  # whether they become Facts
         self.logic: dict[str, Logic[Any]] = {}
-        bodies = [body]
-        while bodies:
-            statements = bodies.pop()
-            for statement, following in zip_longest(statements, statements[1:]):
-                self.logic[statement.id] = LOGIC[type(statement)](
-                    statement, following.id if following else None
-                )
-                bodies.extend(statement.bodies())
+        for statement, following, sheltered in _walk(body):
+            self.logic[statement.id] = LOGIC[type(statement)](statement, following, sheltered)
+        statements = [statement for statement, _, _ in _walk(plan.body)]
+        self.calls = tuple({s.flow: None for s in statements if isinstance(s, CallFlow)})
+        # Of this flow and those that it calls, the ones that lead to an Ensure. The catalog adds to it.
+        self.undoing = {plan.flow} if any(isinstance(s, Ensure) for s in statements) else set()
+        self.source: object = None  # what it was made from, which must last as long as it does
+
+
+def _walk(body: Body) -> Iterator[tuple[Statement, str | None, bool]]:
+    """Each statement, the id of the one after it, and whether an Ensure or later Strategy is around it."""
+    bodies = [(body, False)]
+    while bodies:
+        statements, sheltered = bodies.pop()
+        for statement, following in zip_longest(statements, statements[1:]):
+            yield statement, following.id if following else None, sheltered
+            for index, inner in enumerate(statement.bodies()):
+                shelters = isinstance(statement, Ensure) or (isinstance(statement, Fallback) and index > 0)
+                bodies.append((inner, sheltered or shelters))
 
 
 def stored_program(revision: str, plan: Plan) -> Program:

@@ -1,8 +1,6 @@
 """The `runtime` that a flow's functions are given."""
 
 import asyncio
-import hashlib
-import re
 from collections.abc import Callable, Coroutine, Iterator, Mapping, MutableMapping
 from concurrent.futures import Future
 from datetime import datetime
@@ -12,6 +10,7 @@ import msgspec
 import structlog
 
 from ctrlflow.actors.run.commands import Invoke
+from ctrlflow.actors.run.keys import ATTEMPT, idempotency_key
 from ctrlflow.definitions.facts import moment
 from ctrlflow.definitions.faults import Fault
 from ctrlflow.definitions.limits import Limits
@@ -19,8 +18,6 @@ from ctrlflow.definitions.plan import StateField
 from ctrlflow.definitions.values import Value, decode, encode, to_value
 
 Effect = Callable[["Runtime", Any, Any], Any]
-
-_ATTEMPT = re.compile(r"@(\d+)")
 
 
 class Provisions(msgspec.Struct, frozen=True):
@@ -126,6 +123,17 @@ class Runtime:
         return moment(self._command.run.started_at)
 
     @property
+    def now(self) -> datetime:
+        """The engine's clock, which a test can move."""
+        return moment(self._command.now())
+
+    @property
+    def fault(self) -> dict[str, Any] | None:
+        """The fault that led to this OnFault or later Strategy, as JSON data."""
+        fault = self._command.ambit.fault
+        return None if fault is None else decode(fault.json)
+
+    @property
     def path(self) -> str:
         """Names this occurrence of the statement, such as `lines[3]/reserving@2/reserve`."""
         return self._command.callee.path
@@ -133,14 +141,12 @@ class Runtime:
     @property
     def attempt(self) -> int:
         """The attempt of the nearest enclosing Retry, from 1."""
-        return int(["1", *_ATTEMPT.findall(self.path)][-1])
+        return int(["1", *ATTEMPT.findall(self.path)][-1])
 
     @property
     def idempotency_key(self) -> str:
-        """The same when this occurrence runs again, after a crash or by a Retry, and otherwise unique."""
-        return hashlib.sha256(f"{self._command.run.uid}\n{_ATTEMPT.sub('', self.path)}".encode()).hexdigest()[
-            :32
-        ]
+        """The same when this occurrence runs again, unless by a Retry outside its Ensure."""
+        return idempotency_key(self._command.run, self._command.ambit, self.path)
 
     @property
     def log(self) -> Any:

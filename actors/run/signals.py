@@ -8,8 +8,8 @@ import msgspec
 from ctrlflow.actors.host.actor import Turn
 from ctrlflow.actors.run.state import KeptSignal, Listening, Strand
 from ctrlflow.definitions.errors import CtrlflowError
-from ctrlflow.definitions.faults import LONGEST_MESSAGE, FaultRecord, shortened
-from ctrlflow.definitions.messages import Signal
+from ctrlflow.definitions.faults import LONGEST_MESSAGE, FaultRecord, as_backoff, shortened
+from ctrlflow.definitions.messages import Bounce, Signal, claim_id
 from ctrlflow.definitions.values import Value, decode
 
 Address = tuple[str, str, str | None]  # kind, key, and the token if there is one
@@ -45,7 +45,18 @@ class Signals:
     def reject(self, signal: KeptSignal, reason: CtrlflowError, without_id: bool = False) -> None:
         self.discard(signal)
         body = read_signal(signal.signal.json)
-        self._turn.rejections.append((msgspec.structs.replace(body, id=None) if without_id else body, reason))
+        if signal.forwarded:
+            self.bounce(body, signal.at)
+        else:
+            self._turn.rejections.append(
+                (msgspec.structs.replace(body, id=None) if without_id else body, reason)
+            )
+
+    def bounce(self, signal: Signal, at: int) -> None:
+        """Give a forwarded signal back to its claim."""
+        self._turn.messages.append(
+            ("claim", claim_id(signal.signal_kind, signal.signal_key), Bounce(signal, at))
+        )
 
     def open(self, wait: Listening, strand: Strand) -> None:
         self._waits.setdefault((wait.signal_kind, wait.signal_key), OrderedDict())[wait.token] = strand
@@ -54,8 +65,7 @@ class Signals:
 
     def close(self, wait: Listening) -> None:
         name = (wait.signal_kind, wait.signal_key)
-        del self._waits[name][wait.token]
-        if not self._waits[name]:
+        if (waits := self._waits.get(name)) and waits.pop(wait.token, None) and not waits:
             del self._waits[name]
 
     def meant_for(self, wait: Listening) -> list[KeptSignal]:
@@ -93,7 +103,7 @@ def outcome_of(kept: KeptSignal, path: str) -> Value | FaultRecord:
         told = {"message": given} if isinstance(given, str) else {"data": given}
         given = {**told, "data": decode(signal.payload)} if told.get("data") is None else told
     # A fault in the sender's own shape is not lost: it becomes the data.
-    ours = given.keys() <= set(FaultRecord.__struct_fields__)
+    ours = given.keys() <= set(FaultRecord.__struct_encode_fields__)
 
     def text(name: str, default: str) -> str:
         found = given.get(name)
@@ -101,4 +111,5 @@ def outcome_of(kept: KeptSignal, path: str) -> Value | FaultRecord:
 
     retryable = given.get("retryable") is not False
     data = given.get("data") if ours else given
-    return FaultRecord(text("code", "signal-fault"), text("message", message), retryable, path, data)
+    code, asked = text("code", "signal-fault"), as_backoff(given.get("retryAfterMs"))
+    return FaultRecord(code, text("message", message), retryable, path, data, retry_after_ms=asked)

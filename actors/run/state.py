@@ -3,16 +3,30 @@
 These are stored as arrays, so a new field goes last and has a default.
 """
 
+from collections.abc import Iterable
 from typing import Literal
 
 import msgspec
 
+from ctrlflow.definitions.faults import MOST_HANDLER_FAULTS
 from ctrlflow.definitions.messages import Caller, Ending, Origin
 from ctrlflow.definitions.values import Value
 
 
 class Stored(msgspec.Struct, array_like=True, omit_defaults=True):
     pass
+
+
+class Cancelling(Stored):
+    """All inside a statement, or the whole run, is cancelled. `then` follows once the handlers end."""
+
+    then: Literal["deadline", "finish", "raise", "completed", "cancelled", "restart"]
+    value: Value  # the output, fault, reason or next input
+    handler_faults: tuple[Value, ...] = ()
+
+    def attach(self, faults: Iterable[Value]) -> None:
+        distinct = {fault.json: fault for fault in (*self.handler_faults, *faults)}
+        self.handler_faults = tuple(distinct.values())[:MOST_HANDLER_FAULTS]
 
 
 class Frame(Stored):
@@ -24,13 +38,30 @@ class Frame(Stored):
     number: int = 0  # names its wait or deadline; unique in the run, and never used again
     count: int = 0  # of branches asked, attempts, rounds, strategies or strands begun
     deadline: int | None = None
-    faults: tuple[Value, ...] = ()
+    faults: tuple[Value, ...] = ()  # that led to the strategy or handler under way
+    # Only an Ensure has one. It is `passed` when its body has ended in a way that it has no handler for.
+    phase: Literal["body", "on-fault", "on-cancel", "handled", "passed"] | None = None
+    cancelling: Cancelling | None = None
+
+    @property
+    def handling(self) -> bool:
+        """Whether what is above it is a handler, which nothing from below may touch."""
+        return self.phase in ("on-fault", "on-cancel")
+
+
+class Slot(Stored):
+    """What a step holds of a shared limit."""
+
+    limit: str
+    wait: int  # the number of the wait that it was granted to
+    delays: int = 0
 
 
 class Calling(Stored, tag=0):
     """Waits for code, or for an instant flow."""
 
     interruptions: int = 0
+    slot: Slot | None = None
 
 
 class Sleeping(Stored, tag=1):
@@ -42,10 +73,14 @@ class Listening(Stored, tag=2):
     signal_key: str
     token: str
     config: Value
+    # One that opens past a deadline is `unconfirmed` until the claim has said whether a signal came in time.
+    claim: Literal["unconfirmed", "open", "spent"] | None = None
 
 
 class Delegating(Stored, tag=3):
     child: str
+    awaited: bool = False  # if it is cancelled, its end is waited for
+    recalled: bool = False
 
 
 class Forking(Stored, tag=4):
@@ -55,7 +90,19 @@ class Forking(Stored, tag=4):
     width: int
 
 
-Wait = Calling | Sleeping | Listening | Delegating | Forking
+class Queuing(Stored, tag=5):
+    """Waits for a slot of a shared limit."""
+
+    limit: str
+    delays: int = 0  # slots in a row that came too late to be used
+    interruptions: int = 0
+
+
+class Settling(Stored, tag=6):
+    """An Ensure waits for the stopped steps of its body to end, before it starts a handler."""
+
+
+Wait = Calling | Sleeping | Listening | Delegating | Forking | Queuing | Settling
 
 
 class Strand(Stored, tag=0):
@@ -81,6 +128,7 @@ class KeptSignal(Stored, tag=1):
     signal_key: str
     token: str | None
     signal: Value  # the whole message
+    forwarded: bool = False  # by a claim, to which it goes back if its wait closes first
 
     @property
     def key(self) -> str:
@@ -93,6 +141,19 @@ class Field(Stored, tag=2):
 
 
 Part = Strand | KeptSignal | Field
+
+
+class Rare(msgspec.Struct, omit_defaults=True):
+    """What few runs have. It is stored as a map, so that the others pay one byte for it."""
+
+    scope: str | None = None
+    key_root: str = ""
+    grace_ms: int | None = None  # of the Ensure that its caller called it in
+    generation: int = 0
+    restart: Literal["clearing", "asked"] | None = None  # between generations; `result` is the next input
+    cancelling: Cancelling | None = None
+    forced: bool = False
+    handler_faults: tuple[Value, ...] = ()  # of a run that was cancelled
 
 
 class Header(Stored):
@@ -112,7 +173,7 @@ class Header(Stored):
     ended_at: int | None = None
     caller: Caller | None = None
     call_depth: int = 0
-    scope: str | None = None
+    rare: Rare = msgspec.field(default_factory=Rare)
 
     def next_number(self) -> int:
         self.numbered += 1

@@ -1,31 +1,35 @@
 """A run's tree of strands and all that they wait for: opening, closing and cancelling."""
 
 import heapq
-from collections import deque
-from collections.abc import Iterable
+from collections import OrderedDict, deque
+from collections.abc import Iterable, Iterator
 
 from ctrlflow.actors.host.actor import Turn
 from ctrlflow.actors.run.deadlines import Deadlines
+from ctrlflow.actors.run.errands import Errands
 from ctrlflow.actors.run.program import Program
 from ctrlflow.actors.run.signals import Signals
 from ctrlflow.actors.run.state import (
     Calling,
     Delegating,
     Forking,
+    Frame,
     Header,
     Listening,
+    Queuing,
+    Settling,
     Strand,
     Wait,
 )
+from ctrlflow.actors.run.stragglers import Stragglers
 from ctrlflow.actors.run.waits import wait_handle
 from ctrlflow.definitions.errors import CtrlflowError
-from ctrlflow.definitions.messages import Recall
 
 
 class Fork:
     """A Forking strand with the strands that it has begun."""
 
-    __slots__ = ("frame", "result_bytes", "running", "shape", "strand", "strands")
+    __slots__ = ("frame", "halted", "result_bytes", "running", "shape", "strand", "strands")
 
     def __init__(self, strand: Strand, shape: Forking) -> None:
         self.strand = strand
@@ -34,29 +38,37 @@ class Fork:
         self.strands: list[Strand] = []
         self.running = 0
         self.result_bytes = 0
+        self.halted: set[int] | None = None  # once it is being cancelled: the strands yet to come to rest
 
     @property
     def has_room(self) -> bool:
-        return self.running < self.shape.width and self.frame.count < self.shape.total
+        return self.halted is None and self.running < self.shape.width and self.frame.count < self.shape.total
 
 
 class Strands:
-    def __init__(self, program: Program, header: Header, turn: Turn, signals: Signals) -> None:
+    def __init__(
+        self, program: Program, header: Header, turn: Turn, signals: Signals, errands: Errands
+    ) -> None:
         self.program = program
         self.header = header
         self.turn = turn
         self.signals = signals
+        self.errands = errands
         self.deadlines = Deadlines()
+        self.stragglers = Stragglers(turn)
         # These three are keyed by the number of the waiting frame.
         self.calls: dict[int, Strand] = {}
-        self.children: dict[int, Strand] = {}
+        self.asking: dict[int, Strand] = {}  # of a child, a claim or a limit
         self.forks: dict[int, Fork] = {}
-        self.unstarted: list[int] = []  # calls that have not been handed out
+        self.unstarted: OrderedDict[int, Strand] = OrderedDict()  # calls that have not been handed out
+        self.unconfirmed: set[int] = set()  # claims for whose answers every deadline is held back
+        self.awaits_children = False
         self._roomy: list[int] = []  # a heap that holds at least the forks that have room
         # Cancelled already, with their waits still to be announced as closed; and whether to keep the frames.
         self.leftovers: deque[tuple[Strand, bool]] = deque()
 
-    def restore(self, strands: Iterable[Strand]) -> None:
+    def restore(self, strands: Iterable[Strand]) -> list[Strand]:
+        """Returns those that are live."""
         live = [self.header.root]
         self._find_fork(self.header.root)
         for strand in sorted(strands, key=lambda strand: strand.number):  # forks come before their strands
@@ -75,6 +87,7 @@ class Strands:
                 self._index(strand)
         if self.header.ending == "failed":
             self.freeze()
+        return live
 
     def touch(self, strand: Strand) -> None:
         if strand.number:  # the root is in the header
@@ -113,17 +126,26 @@ class Strands:
         soonest = self.deadlines.soonest
         if soonest is None or soonest >= now:
             return False
-        while not any(frame.deadline is not None and frame.deadline < now for frame in strand.frames):
-            if not strand.number:
+        for _, _, frame in self.outwards(strand):
+            if frame.handling:
                 return False
+            if frame.deadline is not None and frame.deadline < now:
+                return True
+        return False
+
+    def outwards(self, strand: Strand) -> Iterator[tuple[Strand, int, Frame]]:
+        """Every frame from its top to the root, with the strand that holds it and its depth there, from 1."""
+        while True:
+            for depth in range(len(strand.frames), 0, -1):
+                yield strand, depth, strand.frames[depth - 1]
+            if not strand.number:
+                return
             strand = self.forks[strand.fork].strand
-        return True
 
     def call(self, strand: Strand, wait: Calling) -> None:
         strand.wait = wait
         strand.frames[-1].number = number = self.header.next_number()
-        self.calls[number] = strand
-        self.unstarted.append(number)
+        self.calls[number] = self.unstarted[number] = strand
 
     def open(self, strand: Strand, wait: Wait, deadline: int | None) -> None:
         strand.wait = wait
@@ -134,6 +156,7 @@ class Strands:
                 handle |= self.turn.show("config", wait.config)
                 handle |= self.turn.show("input", strand.frames[-1].value)
             self.turn.facts.append(("wait.opened", handle))
+            self.errands.ask(wait, strand.frames[-1])
 
     def close(self, strand: Strand, reason: str) -> None:
         """End its wait. Whatever strands it forked are cancelled."""
@@ -147,10 +170,18 @@ class Strands:
         while len(strand.frames) > depth:
             self.deadlines.remove(strand.frames.pop())
 
+    def halt(self, strand: Strand) -> Fork | None:
+        """Let nothing answer its wait, which is yet to be closed. A fork and an awaited child stay known."""
+        if isinstance(strand.wait, Forking):
+            return self.forks[strand.frames[-1].number]
+        if not (isinstance(strand.wait, Delegating) and strand.wait.awaited):
+            self._unindex(strand)
+        return None
+
     def freeze(self) -> None:
         """Cancel everything, but keep the frames and the finished strands: the run has failed."""
         root = self.header.root
-        if fork := self._halt(root):
+        if fork := self._disarm(root):
             self._cancel_below(fork, keep=True)
         else:
             self._announce(root, "cancelled")
@@ -170,12 +201,18 @@ class Strands:
     def _index(self, strand: Strand) -> None:
         wait, number = strand.wait, strand.frames[-1].number
         if isinstance(wait, Calling):
-            self.calls[number] = strand
-            self.unstarted.append(number)
+            self.calls[number] = self.unstarted[number] = strand
         elif isinstance(wait, Listening):
             self.signals.open(wait, strand)
-        elif isinstance(wait, Delegating):
-            self.children[number] = strand
+            if wait.claim:
+                self.asking[number] = strand
+            if wait.claim == "unconfirmed":
+                self.unconfirmed.add(number)
+        elif isinstance(wait, Delegating | Queuing):
+            self.asking[number] = strand
+            self.awaits_children |= isinstance(wait, Delegating) and wait.awaited
+        elif isinstance(wait, Settling):
+            self.stragglers.wait(strand)
         elif isinstance(wait, Forking):
             self.forks[number] = Fork(strand, wait)
             heapq.heappush(self._roomy, number)
@@ -187,15 +224,15 @@ class Strands:
         frame = strand.frames[-1]
         self.deadlines.remove(frame)
         if isinstance(wait, Calling):
-            if self.calls.pop(frame.number, None):
-                self.turn.stops.append(frame.number)
+            if self.calls.pop(frame.number, None) and not self.unstarted.pop(frame.number, None):
+                self.stragglers.stop(frame.number, self.header.rare.forced)
         elif isinstance(wait, Listening):
             self.signals.close(wait)
-        elif isinstance(wait, Delegating):
-            del self.children[frame.number]
+            self.unconfirmed.discard(frame.number)
+        self.asking.pop(frame.number, None)
         return self.forks.pop(frame.number, None)
 
-    def _halt(self, strand: Strand) -> Fork | None:
+    def _disarm(self, strand: Strand) -> Fork | None:
         for frame in strand.frames:
             self.deadlines.remove(frame)
         return self._unindex(strand)
@@ -204,7 +241,7 @@ class Strands:
         forks = [top]
         while forks:
             for strand in forks.pop().strands:
-                if fork := self._halt(strand):
+                if fork := self._disarm(strand):
                     forks.append(fork)
                 if not keep or (strand.wait and not fork):
                     self.leftovers.append((strand, keep))
@@ -214,15 +251,14 @@ class Strands:
         if wait is None:
             return
         frame = strand.frames[-1]
+        self.errands.withdraw(wait, frame, reason)
         if isinstance(wait, Calling):
             if self.program.tells_of_calls:
                 path = self.program.logic[frame.statement].callee(frame).path
                 self.turn.facts.append(("step.cancelled", {"path": path}))
         elif handle := wait_handle(strand):
             self.turn.facts.append(("wait.closed", handle | {"reason": reason}))
-            if isinstance(wait, Delegating) and reason == "cancelled":
-                self.turn.messages.append(("run", wait.child, Recall()))
-            elif isinstance(wait, Listening):
+            if isinstance(wait, Listening):
                 for signal in self.signals.meant_for(wait):
                     message = (
                         f"The wait {frame.path}, whose token the signal carries, closed before its turn."

@@ -1,6 +1,6 @@
 """How a wait is shown: as a WaitHandle in a run's status, and in its events."""
 
-from ctrlflow.actors.run.state import Delegating, Listening, Sleeping, Strand
+from ctrlflow.actors.run.state import Delegating, Listening, Queuing, Sleeping, Strand
 from ctrlflow.definitions.facts import timestamp
 
 _NOT_FOR_SIGNALS = {"signalKind": None, "signalKey": None, "resumeToken": None}
@@ -10,8 +10,12 @@ def wait_handle(strand: Strand) -> dict[str, object] | None:
     """None unless the strand is suspended on something outside the run."""
     particulars: dict[str, object]
     match strand.wait:
-        case Listening(kind, key, token):
+        case Listening(kind, key, token, _, claim):
             particulars = {"kind": "signal", "signalKind": kind, "signalKey": key, "resumeToken": token}
+            if claim:
+                particulars["correlate"] = True
+        case Queuing(limit):
+            particulars = {"kind": "limit", **_NOT_FOR_SIGNALS, "limit": limit}
         case Sleeping(kind):
             particulars = {"kind": kind, **_NOT_FOR_SIGNALS}
         case Delegating(child):

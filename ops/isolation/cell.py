@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import sys
+from functools import partial
 
 import structlog
 
@@ -31,10 +32,12 @@ async def serve(connection: socket.socket) -> None:
             await asyncio.sleep(_HEARTBEAT_S)
 
     async def call(number: int, command: Invoke, flow: Flow, code: Code) -> None:
-        try:
-            send(writer, (number, await caller.call(command, flow, code)))
-        finally:
-            del calls[number]
+        send(writer, (number, await caller.call(command, flow, code)))
+
+    def on_done(number: int, task: asyncio.Task[None]) -> None:
+        del calls[number]
+        if task.cancelled():
+            send(writer, (number, "was stopped"))
 
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(beat())
@@ -42,6 +45,7 @@ async def serve(connection: socket.socket) -> None:
             number, request = await receive(reader)
             if request:
                 calls[number] = tasks.create_task(call(number, *request))
+                calls[number].add_done_callback(partial(on_done, number))
             elif number in calls:
                 calls[number].cancel()
 

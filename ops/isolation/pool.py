@@ -3,17 +3,20 @@
 import asyncio
 import socket
 import sys
+from functools import partial
 
 import structlog
+from msgspec.structs import replace
 
 from ctrlflow.actors.run.catalog import Flow
 from ctrlflow.actors.run.code import Caller
 from ctrlflow.actors.run.commands import Invoke, Outcome
 from ctrlflow.actors.run.trials import crash_loop
 from ctrlflow.definitions.plan import Code
-from ctrlflow.ops.isolation.wire import receive, send
+from ctrlflow.ops.isolation.wire import receive, send, skewed_now
 from ctrlflow.ops.settings import Settings
 from ctrlflow.ops.tether import Tethered
+from ctrlflow.ports.clock import SystemClock
 
 log = structlog.get_logger()
 
@@ -44,11 +47,14 @@ class Cell:
         self._calls[number] = asyncio.get_running_loop().create_future()
         try:
             writer = await asyncio.shield(self._ready)
+            command = replace(command, now=partial(skewed_now, command.now() - SystemClock().now()))
             send(writer, (number, (command, Flow(flow.id, flow.revision), code)))
             try:
-                return await self._calls[number]
+                return await asyncio.shield(self._calls[number])
             except asyncio.CancelledError:
                 send(writer, (number, None))
+                if command.ambit.grace_ms is not None:  # a handler waits for its real end
+                    await self._calls[number]
                 raise
         finally:
             del self._calls[number]

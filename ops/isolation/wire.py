@@ -4,6 +4,13 @@ import asyncio
 import pickle
 from typing import Any
 
+from ctrlflow.ports.clock import Millis, SystemClock
+
+
+def skewed_now(ahead_ms: int) -> Millis:
+    """The engine's clock as a subprocess can follow it: by how far it was from the system's."""
+    return SystemClock().now() + ahead_ms
+
 
 def send(writer: asyncio.StreamWriter, message: object) -> None:
     data = pickle.dumps(message)

@@ -12,20 +12,25 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from ctrlflow.ports.runner import still_running
+
 T = TypeVar("T")
 
 
 class _Call:
-    __slots__ = ("arguments", "context", "function", "future")
+    __slots__ = ("arguments", "context", "ended", "function", "future", "running")
 
     def __init__(self, function: Callable[..., object], arguments: tuple[object, ...]) -> None:
         self.function = function
         self.arguments = arguments
         self.context = contextvars.copy_context()
         self.future: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+        self.running = False
+        self.ended: asyncio.Future[None] | None = None  # for whoever waits for it after a cancellation
 
     def run(self) -> tuple[object, Exception | None]:
         arguments = self.arguments  # Read before the check, since a cancellation drops them.
+        self.running = True  # Also before it, or a cancellation in between would take this for not started.
         if self.future.cancelled():
             return None, None
         try:
@@ -43,6 +48,9 @@ class _Call:
             self.future.get_loop().call_soon_threadsafe(self._settle, result, error)
 
     def _settle(self, result: object, error: Exception | None) -> None:
+        self.running = False
+        if self.ended and not self.ended.done():
+            self.ended.set_result(None)
         if self.future.cancelled():
             if inspect.iscoroutine(result):
                 result.close()
@@ -77,6 +85,11 @@ class Threads:
         self._calls.put(call)
         try:
             result: T = await call.future
+        except asyncio.CancelledError:
+            if call.running and (running := still_running.get()) is not None:
+                call.ended = call.future.get_loop().create_future()
+                running.append(call.ended)
+            raise
         finally:
             call.arguments = ()  # A cancelled call may stay queued for long.
         return result

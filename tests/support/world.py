@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ctrlflow import Engine, Fault
+from ctrlflow.actors.host.stopping import WATCHER_NAME
 from ctrlflow.actors.run import instant
 from ctrlflow.definitions.limits import Limits
 from ctrlflow.definitions.subjects import Subjects
@@ -277,8 +278,11 @@ class World:
             active = term.host.residents.active
             held = {task for task, (_, released) in self._held.items() if not released.done()}
             delayed = sum(task.get_name() == instant.TASK_NAME for task in self.clock.sleepers())
+            tasks = {task for run in active for task in run.tasks.values()}
+            # A step that was stopped is at rest if its clean-up is held.
+            lingering = min(sum(task.get_name() == WATCHER_NAME for task in tasks), len(held - tasks))
             return not (
-                sum(task not in held for run in active for task in run.tasks.values()) > delayed
+                len(tasks - held) > delayed + lingering
                 or any(run.actor.unsettled for run in active)
                 or await store.backlog()
                 or await store.due(term.lease, now, 1)

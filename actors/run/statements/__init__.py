@@ -4,6 +4,7 @@ from typing import Any
 
 from ctrlflow.actors.run.logic import Logic
 from ctrlflow.actors.run.statements.call_flow import CallFlow
+from ctrlflow.actors.run.statements.ensure import Ensure
 from ctrlflow.actors.run.statements.external_job import ExternalJob
 from ctrlflow.actors.run.statements.fallback import Fallback
 from ctrlflow.actors.run.statements.for_each import ForEach
@@ -11,6 +12,7 @@ from ctrlflow.actors.run.statements.if_ import If
 from ctrlflow.actors.run.statements.parallel import Parallel
 from ctrlflow.actors.run.statements.race import Race
 from ctrlflow.actors.run.statements.require import Require
+from ctrlflow.actors.run.statements.restart import Restart
 from ctrlflow.actors.run.statements.retry import Retry
 from ctrlflow.actors.run.statements.return_ import Return
 from ctrlflow.actors.run.statements.run import Run
@@ -22,6 +24,7 @@ from ctrlflow.definitions import plan
 LOGIC: dict[type[plan.Statement], type[Logic[Any]]] = {
     plan.CallFlow: CallFlow,
     plan.Delay: Timer,
+    plan.Ensure: Ensure,
     plan.ExternalJob: ExternalJob,
     plan.Fallback: Fallback,
     plan.ForEach: ForEach,
@@ -29,6 +32,7 @@ LOGIC: dict[type[plan.Statement], type[Logic[Any]]] = {
     plan.Parallel: Parallel,
     plan.Race: Race,
     plan.Require: Require,
+    plan.Restart: Restart,
     plan.Retry: Retry,
     plan.Return: Return,
     plan.Run: Run,

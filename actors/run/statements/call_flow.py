@@ -1,12 +1,15 @@
+from ctrlflow.actors.run.inputs import check_into, finish_into
 from ctrlflow.actors.run.logic import Callee, Context, Logic, Next, Raise, Suspend
 from ctrlflow.actors.run.state import Calling, Delegating, Frame
 from ctrlflow.definitions import plan
 from ctrlflow.definitions.faults import FaultRecord
 from ctrlflow.definitions.limits import setting
+from ctrlflow.definitions.values import Value
 
 
 class CallFlow(Logic[plan.CallFlow]):
     def begin(self, frame: Frame, run: Context) -> Next:
+        check_into(self.statement.into, frame)
         if run.call_depth >= run.limits.max_call_depth:
             message = (
                 f"Calling {self.statement.flow} would nest flows more than {run.limits.max_call_depth} deep. "
@@ -19,3 +22,6 @@ class CallFlow(Logic[plan.CallFlow]):
 
     def callee(self, frame: Frame) -> Callee:
         return Callee(self.statement.flow, frame.path)
+
+    def on_answer(self, frame: Frame, answer: Value, run: Context) -> Next:
+        return finish_into(self.statement.into, answer, frame, run)

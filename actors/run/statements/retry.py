@@ -14,7 +14,7 @@ class Retry(Logic[plan.Retry]):
     def on_fault(self, frame: Frame, fault: FaultRecord, run: Context) -> Next:
         if not fault.retryable or frame.count == self.statement.max_attempts:
             return Raise(fault)
-        if backoff := self._backoff(frame, run):
+        if backoff := self._backoff(frame, run) if fault.retry_after_ms is None else fault.retry_after_ms:
             return Suspend(Sleeping("backoff"), run.now + backoff)
         return self.begin(frame, run)
 

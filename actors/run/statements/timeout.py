@@ -1,3 +1,4 @@
+from ctrlflow.actors.run.inputs import time_allowed, timeout_at
 from ctrlflow.actors.run.logic import Context, Enter, Logic, Next, Raise
 from ctrlflow.actors.run.state import Frame
 from ctrlflow.definitions import plan
@@ -6,8 +7,8 @@ from ctrlflow.definitions.faults import FaultRecord
 
 class Timeout(Logic[plan.Timeout]):
     def begin(self, frame: Frame, run: Context) -> Next:
-        return Enter(self.statement.body, frame.value, frame.path, run.now + self.statement.timeout_ms)
+        return Enter(self.statement.body, frame.value, frame.path, timeout_at(self.statement, frame, run))
 
     def on_deadline(self, frame: Frame, run: Context) -> Next:
-        message = f"{frame.path} did not end within {self.statement.timeout_ms:,} ms."
+        message = f"{frame.path} did not end {time_allowed(self.statement, frame)}."
         return Raise(FaultRecord("timeout", message, True, frame.path))

@@ -148,8 +148,9 @@ async def test_a_damaged_run_holds_up_no_other(world, damage):
     await world.boot(settle=False)
     with pytest.raises(CtrlflowError, match="run-unreadable"):
         await world.engine.signal("damaged", "k", "go")
-    with pytest.raises(CtrlflowError, match="run-unreadable"):
-        await world.engine.status("damaged")
+    if "large_values" not in damage:  # which a status has no need of
+        with pytest.raises(CtrlflowError, match="run-unreadable"):
+            await world.engine.status("damaged")
     world.clock.advance(1000)
     for id in ("before", "after"):
         assert (await world.engine.result(id)).fault["code"] == "timeout"

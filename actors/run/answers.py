@@ -1,0 +1,75 @@
+"""What children, claims and limits answer a run. The wait may have closed since it asked."""
+
+from ctrlflow.actors.run.interpreter import Interpreter
+from ctrlflow.actors.run.state import Delegating, KeptSignal, Listening, Queuing, Strand
+from ctrlflow.definitions.faults import LONGEST_MESSAGE, FaultRecord, caused_by, shortened
+from ctrlflow.definitions.messages import Claimed, Forward, Grant, Refusal, Reply
+from ctrlflow.definitions.values import Value, decode, encode
+
+Answer = Reply | Claimed | Forward | Grant | Refusal
+
+
+def take_answer(interpreter: Interpreter, answer: Answer, at: int, now: int) -> bool:
+    """False if no wait has a use for it, so that whatever it brings must go back."""
+    strand = interpreter.strands.asking.get(answer.caller.wait)
+    if not strand or answer.caller.uid != interpreter.run.uid:
+        return False
+    if isinstance(strand.wait, Listening) and strand.wait.claim == "unconfirmed":
+        strand.wait.claim = "open"
+        interpreter.strands.unconfirmed.remove(answer.caller.wait)
+        interpreter.strands.touch(strand)
+    match answer, strand.wait:
+        case Reply() as reply, Delegating(child):
+            _on_reply(interpreter, strand, child, reply, at, now)
+        case Forward() as forward, Listening(claim="open") as wait:
+            return _on_forward(interpreter, strand, wait, forward)
+        case Grant(), Queuing():
+            interpreter.dispatch.on_grant(strand, at, now)
+        case Refusal(_, code, reason), Listening(claim="open") | Queuing():
+            path = strand.frames[-1].path
+            message = shortened(f"{path} was refused. {reason}", LONGEST_MESSAGE)
+            if not interpreter.strands.overdue(strand, at):
+                interpreter.answer_wait(strand, FaultRecord(code, message, False, path), "refused", now)
+        case _:
+            return False
+    return True
+
+
+def _on_forward(interpreter: Interpreter, strand: Strand, wait: Listening, forward: Forward) -> bool:
+    wait.claim = "spent"
+    interpreter.strands.touch(strand)
+    if interpreter.strands.overdue(strand, forward.at):
+        return False
+    # Kept for this very wait, so that it takes its turn among the deadlines and the other signals.
+    number, signal = interpreter.header.next_number(), Value(encode(forward.signal))
+    kept = KeptSignal(number, forward.at, wait.signal_kind, wait.signal_key, wait.token, signal, True)
+    interpreter.turn.add(kept.key, kept)
+    interpreter.signals.keep(kept)
+    return True
+
+
+def _on_reply(interpreter: Interpreter, strand: Strand, child: str, reply: Reply, at: int, now: int) -> None:
+    handler_faults = [Value(bytes(fault)) for fault in reply.handler_faults]
+    if canceller := interpreter.cancellations.canceller(strand):
+        canceller.cancelling.attach(handler_faults)
+        interpreter.strands.close(strand, "cancelled")
+        interpreter.strands.touch(strand)
+        interpreter.strands.touch(canceller.strand)
+        interpreter.cancellations.stir(strand)
+        return
+    if interpreter.strands.overdue(strand, at):
+        return
+    result, path = Value(bytes(reply.result)), strand.frames[-1].path
+    outcome: Value | FaultRecord
+    match reply.ending:
+        case "completed":
+            outcome = result
+        case "failed":
+            summary, limits = f"The child run {child} failed", interpreter.context.limits
+            outcome = caused_by("child-failed", summary, path, [FaultRecord.of(result)], limits)
+        case "cancelled":
+            fault = FaultRecord("child-cancelled", f"The child run {child} was cancelled.", False, path)
+            outcome = interpreter.with_handler_faults(fault, handler_faults)
+        case None:
+            outcome = FaultRecord("flow-not-found", decode(result.json), False, path)
+    interpreter.answer_wait(strand, outcome, "child", now)

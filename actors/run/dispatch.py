@@ -1,0 +1,104 @@
+"""Which of a run's calls start now, and what each is told of its surroundings."""
+
+from collections.abc import Iterable, Mapping
+
+from ctrlflow.actors.run.commands import Ambit, Identity, Invoke
+from ctrlflow.actors.run.state import Calling, Queuing, Slot, Strand
+from ctrlflow.actors.run.strands import Strands
+from ctrlflow.definitions.values import Value
+
+# A slot that is used later than this after its grant could be part of a burst.
+_FRESH_MS = 1000
+# Under a backlog every grant is late, and a step that always asked again would never run.
+_MOST_DELAYS = 3
+
+
+class Dispatch:
+    __slots__ = ("_most", "_run", "_strands", "inherited", "stale")
+
+    def __init__(self, run: Identity, strands: Strands, inherited: Ambit, most: int) -> None:
+        self._run = run
+        self._strands = strands
+        self._most = most
+        self.inherited = inherited  # from the caller
+        self.stale: list[int] = []  # calls that were stored with a slot, and must ask for another
+
+    def restore(self) -> None:
+        for number, strand in reversed(list(self._strands.unstarted.items())):
+            if isinstance(strand.wait, Calling) and strand.wait.slot:
+                if strand.wait.slot.delays < _MOST_DELAYS:
+                    del self._strands.unstarted[number]
+                    self.stale.append(number)
+                else:
+                    self._strands.unstarted.move_to_end(number, last=False)
+
+    def take(self, state: Mapping[str, Value], now: int) -> list[tuple[int, Invoke]]:
+        commands, strands, program = [], self._strands, self._strands.program
+        crowded = len(strands.calls) > self._most
+        for number, strand in self._those_that_fit() if crowded else strands.unstarted.items():
+            if strands.overdue(strand, now):
+                continue
+            wait, frame = strand.wait, strand.frames[-1]
+            assert isinstance(wait, Calling)
+            logic = program.logic[frame.statement]
+            callee, ambit = logic.callee(frame), self.ambit(strand) if logic.sheltered else self.inherited
+            if program.undoing and isinstance(callee.target, str) and callee.target in program.undoing:
+                strands.stragglers.watched[number] = (ambit.ensures, None)
+            elif ambit.grace_ms is not None:
+                strands.stragglers.watched[number] = (ambit.ensures, ambit.grace_ms)
+            if wait.slot and wait.slot.delays:
+                wait.slot.delays = 0
+                strands.touch(strand)
+            depth, cut = strands.header.call_depth, wait.interruptions
+            commands.append(
+                (number, Invoke(self._run, program.revision, callee, frame.value, state, depth, cut, ambit))
+            )
+        if not crowded:
+            strands.unstarted.clear()
+        return commands
+
+    def ambit(self, strand: Strand) -> Ambit:
+        frames = [frame for _, _, frame in self._strands.outwards(strand)]
+        ensures, grace_ms, fault = (
+            [f for f in frames if f.phase],
+            self.inherited.grace_ms,
+            self.inherited.fault,
+        )
+        if ensures:
+            grace_ms = self._strands.program.logic[ensures[0].statement].statement.grace_ms
+        if led_here := next((frame for frame in frames if frame.faults or frame.handling), None):
+            fault = led_here.faults[-1] if led_here.faults else None
+        return Ambit((*(frame.path for frame in ensures), *self.inherited.ensures), grace_ms, fault)
+
+    def on_grant(self, strand: Strand, at: int, now: int) -> None:
+        strands, queuing = self._strands, strand.wait
+        assert isinstance(queuing, Queuing)
+        call = Calling(queuing.interruptions, Slot(queuing.limit, strand.frames[-1].number, queuing.delays))
+        strands.close(strand, "granted")
+        strands.touch(strand)
+        if now - at > _FRESH_MS and queuing.delays < _MOST_DELAYS:
+            self._ask_again(strand, call)
+            return
+        strands.call(strand, call)
+        if len(strands.calls) > self._most:
+            strands.unstarted.move_to_end(strand.frames[-1].number, last=False)
+
+    def renew_a_slot(self) -> None:
+        if strand := self._strands.calls.pop(self.stale.pop(), None):
+            assert isinstance(strand.wait, Calling)
+            self._strands.touch(strand)
+            self._ask_again(strand, strand.wait)
+
+    def _ask_again(self, strand: Strand, call: Calling) -> None:
+        assert call.slot
+        self._strands.errands.withdraw(call, strand.frames[-1], "stale")
+        self._strands.open(strand, Queuing(call.slot.limit, call.slot.delays + 1, call.interruptions), None)
+
+    def _those_that_fit(self) -> Iterable[tuple[int, Strand]]:
+        """A step that has a slot is first in line, and is never held back: that would break its rate."""
+        calls, unstarted = self._strands.calls, self._strands.unstarted
+        while unstarted:
+            wait = next(iter(unstarted.values())).wait
+            if len(calls) - len(unstarted) >= self._most and not (isinstance(wait, Calling) and wait.slot):
+                return
+            yield unstarted.popitem(last=False)

@@ -1,0 +1,55 @@
+"""What a run's waits ask of other actors: children, claims and limits."""
+
+from ctrlflow.actors.host.actor import Turn
+from ctrlflow.actors.run.commands import Ambit, Identity
+from ctrlflow.actors.run.keys import idempotency_key
+from ctrlflow.actors.run.state import Calling, Delegating, Frame, Header, Listening, Queuing, Wait
+from ctrlflow.definitions.messages import Acquire, Call, Caller, Claim, Recall, Release, claim_id
+from ctrlflow.definitions.plan import CallFlow
+
+
+class Errands:
+    __slots__ = ("_header", "_run", "_send")
+
+    def __init__(self, run: Identity, header: Header, turn: Turn) -> None:
+        self._run = run
+        self._header = header
+        self._send = turn.messages.append
+
+    def call(self, child: str, statement: CallFlow, frame: Frame, ambit: Ambit) -> None:
+        caller, depth = self._caller(frame.number), self._header.call_depth + 1
+        key_root = idempotency_key(self._run, ambit, frame.path)
+        call = Call(
+            statement.flow, statement.profile, frame.value.raw, caller, depth, key_root, ambit.grace_ms
+        )
+        self._send(("run", child, call))
+
+    def recall(self, wait: Delegating, frame: Frame) -> None:
+        """Cancel the child, and ask to be told of its end."""
+        wait.recalled = True
+        self._send(("run", wait.child, Recall(caller=self._caller(frame.number))))
+
+    def ask(self, wait: Wait, frame: Frame) -> None:
+        if isinstance(wait, Queuing):
+            self._send(("limit", wait.limit, Acquire(self._caller(frame.number), wait.delays > 0)))
+        elif isinstance(wait, Listening) and wait.claim:
+            name = (wait.signal_kind, wait.signal_key)
+            claim = Claim(self._caller(frame.number), *name, wait.token, wait.claim == "unconfirmed")
+            self._send(("claim", claim_id(*name), claim))
+
+    def withdraw(self, wait: Wait, frame: Frame, reason: str) -> None:
+        """Give back whatever the wait still holds or has asked for."""
+        match wait:
+            case Calling(slot=slot) if slot:
+                self._send(("limit", slot.limit, Release(self._caller(slot.wait))))
+            case Queuing(limit) if reason == "cancelled":
+                self._send(("limit", limit, Release(self._caller(frame.number))))
+            case Listening(kind, key, claim="open" | "unconfirmed") if reason != "refused":
+                self._send(("claim", claim_id(kind, key), Release(self._caller(frame.number))))
+            case Delegating(child) if reason == "cancelled" and (
+                self._header.rare.forced or not wait.recalled
+            ):
+                self._send(("run", child, Recall(self._header.rare.forced)))
+
+    def _caller(self, wait: int) -> Caller:
+        return Caller(self._run.id, self._run.uid, wait)

@@ -1,0 +1,114 @@
+"""What statements take from their input: `input://` values, and the object that `into` adds to."""
+
+import msgspec
+
+from ctrlflow.actors.run.logic import Context, Finish, Next
+from ctrlflow.actors.run.state import Frame
+from ctrlflow.definitions.dates import DATE_REMEDY, read_date
+from ctrlflow.definitions.diagnostics import shorten
+from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.facts import timestamp
+from ctrlflow.definitions.plan import MAX_DURATION_MS, ExternalJob, InputRef, Timeout
+from ctrlflow.definitions.values import Value, decode, encode
+
+_split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_LARGEST_EXACT = 2**53  # past it, a number with a fraction or an exponent has lost digits
+_LONGEST_INDEX = 18
+_LONGEST_KEY = 4096  # that a signal can carry
+
+
+def signal_key(given: str | InputRef, frame: Frame) -> str:
+    if isinstance(given, str):
+        return given
+    found = _find(given, "signalKey", frame)
+    key = str(number) if (number := _whole(found)) is not None else found
+    if isinstance(key, str) and 0 < len(key) <= _LONGEST_KEY and "\0" not in key:
+        return key
+    remedy = f"Give a whole number, or a string of 1 to {_LONGEST_KEY:,} characters with no NUL."
+    raise _invalid(given, "signalKey", frame, f"it is {_describe(found)}", remedy)
+
+
+def duration(given: int | InputRef, name: str, least: int, frame: Frame) -> int:
+    if isinstance(given, int):
+        return given
+    found = _find(given, name, frame)
+    if (number := _whole(found)) is not None and least <= number <= MAX_DURATION_MS:
+        return number
+    remedy = f"Give a number of whole milliseconds from {least} to {MAX_DURATION_MS:,}."
+    raise _invalid(given, name, frame, f"it is {_describe(found)}", remedy)
+
+
+def date(given: int | InputRef, frame: Frame) -> int:
+    if isinstance(given, int):
+        return given
+    found = _find(given, "until", frame)
+    cause = f"it is {_describe(found)}"
+    if isinstance(found, str):
+        try:
+            return read_date(found)
+        except ValueError as error:
+            cause += f", which {error}"
+    raise _invalid(given, "until", frame, cause, DATE_REMEDY)
+
+
+def timeout_at(statement: Timeout | ExternalJob, frame: Frame, run: Context) -> int | None:
+    if statement.timeout_ms is not None:
+        return run.now + duration(statement.timeout_ms, "timeoutMs", 1, frame)
+    return None if statement.until is None else date(statement.until, frame)
+
+
+def time_allowed(statement: Timeout | ExternalJob, frame: Frame) -> str:
+    """For the message of the fault `timeout`."""
+    if statement.timeout_ms is not None:
+        return f"within {duration(statement.timeout_ms, 'timeoutMs', 1, frame):,} ms"
+    assert statement.until is not None
+    return f"by {timestamp(date(statement.until, frame))}"
+
+
+def check_into(into: str | None, frame: Frame) -> None:
+    if into is not None and not frame.value.json.startswith(b"{"):
+        raise CtrlflowError(
+            "input-not-object",
+            f"{frame.path} is to put its result into the field {shorten(into)!r} of its input, but that is "
+            f"{_describe(decode(frame.value.json))}. Give it an object, or remove into.",
+        )
+
+
+def finish_into(into: str | None, result: Value, frame: Frame, run: Context) -> Next:
+    if into is None:
+        return Finish(result)
+    return run.finish_with({**_split_object(frame.value.json), into: result.raw}, frame)
+
+
+def _find(ref: InputRef, name: str, frame: Frame) -> object:
+    found = decode(frame.value.json)
+    for depth, step in enumerate(ref.steps):
+        is_index = step.isascii() and step.isdecimal() and len(step) <= _LONGEST_INDEX
+        if isinstance(found, dict) and step in found:
+            found = found[step]
+        elif isinstance(found, list) and is_index and int(step) < len(found):
+            found = found[int(step)]
+        else:
+            holder = shorten("/".join(ref.steps[:depth])) or "the input"
+            cause = f"{holder} is {_describe(found)}, which has no {shorten(step)!r}"
+            raise _invalid(ref, name, frame, cause, "Correct the path, or the statement before this one.")
+    return found
+
+
+def _whole(found: object) -> int | None:
+    if isinstance(found, float) and found.is_integer() and abs(found) < _LARGEST_EXACT:
+        return int(found)
+    return found if isinstance(found, int) and not isinstance(found, bool) else None
+
+
+def _describe(found: object) -> str:
+    if isinstance(found, dict):
+        return f"an object with the keys {shorten(', '.join(found))}" if found else "an empty object"
+    if isinstance(found, list):
+        return f"an array of {len(found):,}"
+    return shorten(encode(found).decode())
+
+
+def _invalid(ref: InputRef, name: str, frame: Frame, cause: str, remedy: str) -> CtrlflowError:
+    message = f"{frame.path} cannot take its {name} from {shorten(str(ref))}: {cause}. {remedy}"
+    return CtrlflowError("invalid-input-ref", message)

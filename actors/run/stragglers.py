@@ -1,0 +1,53 @@
+"""Steps that were told to stop and may still be running, for which a handler must wait.
+
+None of this is stored: a step does not outlast the worker that has its run in memory.
+"""
+
+from ctrlflow.actors.host.actor import Stop, Turn
+from ctrlflow.actors.run.state import Strand
+
+# The paths of the Ensures around a call, and its grace. With none, it is an instant flow that has handlers.
+Watch = tuple[tuple[str, ...], int | None]
+
+
+class Stragglers:
+    __slots__ = ("_counts", "_settling", "_turn", "settled", "stopped", "watched")
+
+    def __init__(self, turn: Turn) -> None:
+        self._turn = turn
+        self.watched: dict[int, Watch] = {}  # calls under way
+        self.stopped: dict[int, Watch] = {}
+        # These three are keyed by an Ensure's path.
+        self._counts: dict[str, int] = {}
+        self._settling: dict[str, Strand] = {}
+        self.settled: dict[str, Strand] = {}  # their handlers can start
+
+    def stop(self, call: int, forced: bool) -> None:
+        watch = self.watched.pop(call, None)
+        if forced or not watch:
+            self._turn.stops.append(Stop(call, forced))
+            return
+        ensures, grace_ms = self.stopped[call] = watch
+        for path in ensures:
+            self._counts[path] = self._counts.get(path, 0) + 1
+        self._turn.stops.append(Stop(call, awaited=True, grace_ms=grace_ms))
+
+    def end(self, call: int) -> None:
+        for path in self.stopped.pop(call)[0]:
+            self._counts[path] -= 1
+            if not self._counts[path]:
+                del self._counts[path]
+                if strand := self._settling.pop(path, None):
+                    self.settled[path] = strand
+
+    def is_undoing(self, call: int) -> bool:
+        return call in self.stopped and self.stopped[call][1] is None
+
+    def wait(self, strand: Strand) -> None:
+        path = strand.frames[-1].path
+        (self._settling if path in self._counts else self.settled)[path] = strand
+
+    def abandon(self) -> None:
+        self._turn.stops += [Stop(call, forced=True) for call in self.stopped]
+        for index in (self.stopped, self._counts, self._settling, self.settled):
+            index.clear()
