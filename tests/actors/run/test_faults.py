@@ -12,6 +12,7 @@ ROOT = Path(__file__).parents[3]
 STEP = "<Run #x { src = @step }>"
 CHILD = '<CallFlow #x { flow = "work-ctrl-flow://t.Child" }>'
 JOB = '<ExternalJob #x { signalKind = "k" signalKey = "go" timeoutMs = 5 }>'
+CLAIM = '<ExternalJob #x { signalKind = "k" signalKey = "go" correlate = true }>'
 
 
 def returning(result):
@@ -86,6 +87,11 @@ CASES = [
     ("call-too-deep", False, CHILD, {"child": CHILD, "limits": {"max_call_depth": 1}, "in_child": True}),
     ("child-cancelled", False, CHILD, {"child": JOB, "then": cancel_child}),
     ("runtime-capability-unavailable", False, STEP, {"step": lambda runtime, *_: runtime.call_effect("no")}),
+    ("invalid-input-ref", False, '<Timer #x { until = "input://at" }>', {}),
+    ("input-not-object", False, STEP.replace("#x", "#a") + JOB.replace("}", 'into = "b" }'), returning(1)),
+    ("limit-not-found", False, '<Run #x { src = @same limit = "unset" }>', {}),
+    ("claim-conflict", False, CLAIM, {"rival": CLAIM}),
+    ("code-error", True, STEP, {"step": lambda *_: Fault("busy", "Later", retry_after_ms="30")}),
     ("mine", True, STEP, raising(Fault("mine", "Raised"))),
     ("mine", False, STEP, returning(Fault("mine", "Returned", retryable=False))),
 ]
@@ -98,7 +104,11 @@ async def test_a_fault_has_its_code_and_is_retried_only_if_retryable(world, code
     then, in_child = needs.pop("then", None), needs.pop("in_child", False)
     if child := needs.pop("child", None):
         await world.deploy(child, "t.Child")
+    rival = await world.run(needs.pop("rival"), name="t.Rival") if "rival" in needs else None
     run = await world.run(f"<Retry #r {{ maxAttempts = 2 }} [ {body} ]>", **needs)
+    if rival:
+        assert run.fault["message"].startswith("r@1/x ") and rival.id in run.fault["message"]
+        await world.cancel(rival)
     while then and not run.ended:
         await then(world, run)
     fault = run.fault["causes"][0] if in_child else run.fault
@@ -116,8 +126,9 @@ def test_the_cases_are_the_manuals_codes_and_the_manual_has_all_that_the_source_
         for code in re.findall(r"`(.+?)`", codes)
         for retryable in outcomes[answer]
     }
-    # It takes processes that die, and so is in tests/ops/isolation.
-    assert {case[:2] for case in CASES if case[0] != "mine"} == stated - {("step-crash-loop", False)}
+    # These take processes that die and a defect, and so are in tests/ops/isolation and test_containment.py.
+    elsewhere = {("step-crash-loop", False), ("internal-error", True)}
+    assert {case[:2] for case in CASES if case[0] != "mine"} == stated - elsewhere
     source = "".join(
         file.read_text("utf-8")
         for folder in ("actors/run", "ports/runners")
@@ -149,3 +160,43 @@ async def test_a_faults_data_reaches_the_caller_of_its_run_among_the_causes(worl
 async def test_a_message_of_any_length_and_content_is_stored(world):
     fault = (await world.run(STEP, **raising(ValueError("\ud800\0" + "x" * 1_000_000)))).fault
     assert fault["code"] == "code-error" and len(fault["message"]) < 5000
+
+
+@pytest.mark.parametrize(
+    ("codes", "tried", "ending"),
+    [
+        (["timeout"], ["a", "b"], None),
+        (["busy"], ["a", "c"], None),
+        (["other"], ["a"], "other"),
+        (["timeout", "busy"], ["a", "b", "c"], None),
+        (["timeout", "other"], ["a", "b"], "all-strategies-failed"),
+    ],
+)
+async def test_a_strategy_with_on_takes_only_those_codes(world, codes, tried, ending):
+    faults = [Fault(code, "No") for code in codes]
+    run = await world.run(
+        """<Fallback #f [
+          <Strategy #one [ <Run #a { src = @step }> ]>
+          <Strategy #two { on = ["x" "timeout"] } [ <Run #b { src = @step }> ]>
+          <Strategy #three { on = "busy" } [ <Run #c { src = @step }> ]>
+        ]>""",
+        step=lambda *_: faults.pop(0) if faults else 1,
+    )
+    assert ([path[-1] for path in run.paths], run.fault and run.fault["code"]) == (tried, ending)
+
+
+@pytest.mark.parametrize("source", ["step", "child", "signal"])
+async def test_retry_after_replaces_only_the_next_backoff(world, source):
+    faults = [Fault("busy", "Later", retry_after_ms=6999.5), Fault("busy", "Again")]
+    code = {"step": lambda *_: faults.pop(0)}
+    await world.deploy(STEP, "t.Child", **code)
+    body = {"step": STEP, "child": CHILD, "signal": JOB}[source]
+    run = await world.run(
+        f"<Retry #r {{ maxAttempts = 3 backoffMs = 10 maxBackoffMs = 10 }} [ {body} ]>", **code
+    )
+    for fault, deadline in (({"retryAfterMs": 7000}, "07.000Z"), ({}, "07.010Z")):
+        if source == "signal":
+            await world.signal(run, "go", fault=fault)
+        assert run.waits[0]["deadline"].endswith(deadline)
+        if fault:
+            await world.advance(seconds=7)

@@ -10,7 +10,7 @@ import pytest
 
 from ctrlflow import Client
 from ctrlflow.actors.run.catalog import Flow
-from ctrlflow.actors.run.commands import Identity, Invoke
+from ctrlflow.actors.run.commands import Ambit, Identity, Invoke
 from ctrlflow.actors.run.logic import Callee
 from ctrlflow.definitions.loading import load
 from ctrlflow.definitions.plan import Code
@@ -38,6 +38,9 @@ async def patient(runtime, input, config):
 def patient_plain(runtime, input, config):
     print("Working on", runtime.run_id)
     return asyncio.run(patient(runtime, input, config))
+
+async def tells_the_time(runtime, input, config):
+    return runtime.now.year
 
 async def exits(runtime, input, config):
     await patient(runtime, input, config)
@@ -172,14 +175,30 @@ async def suspect(tmp_path, flows):
     isolation = pool.Isolation(read_settings({"data": tmp_path / "data"}))
     (revision,) = load([flows / "patient.xnl"]).revisions
 
-    def call(run, function, file):
+    def call(run, function, file, **more):
         code = Code(revision.plan.body[0].body[0].src.file, function)
         input = Value(encode(str(tmp_path / file)))
-        command = Invoke(Identity(run, run, 0), "", Callee(code, "a"), input, {}, 0, 2)
+        command = Invoke(Identity(run, run, 0), "", Callee(code, "a"), input, {}, 0, 2, **more)
         return asyncio.create_task(isolation.call(command, Flow(revision.content_hash(), revision), code))
 
     yield call
     await isolation.close()
+
+
+async def test_a_suspect_sees_the_engines_clock(suspect):
+    in_2100 = 4_110_000_000_000
+    assert (await suspect("a", "tells_the_time", "x", now=lambda: in_2100)).value.json == b"2100"
+
+
+async def test_a_stopped_suspect_inside_an_ensure_ends_only_with_its_thread(tmp_path, suspect):
+    stopped = suspect("a", "patient_plain", "finish", ambit=Ambit(("e",), 30_000))
+    await until((tmp_path / "a").exists)
+    stopped.cancel()
+    await suspect("b", "tells_the_time", "x")  # which takes as long as starting a process
+    assert not stopped.done()
+    (tmp_path / "finish").touch()
+    with pytest.raises(asyncio.CancelledError):
+        await stopped
 
 
 async def test_a_crowd_of_slow_suspects_all_run_at_once_while_the_guilty_one_is_found(
