@@ -59,15 +59,19 @@ def check_traceparent(header: str | None) -> str | None:
 def read_outside(subject: str, data: bytes, subjects: Subjects, limits: Limits) -> tuple[str, str, Body]:
     """The kind and id of the actor that a published message is for, and the message."""
     if subject == subjects.correlate:
-        body = read_body("correlate", parse_json(data, "The correlate message"), limits)
-        assert isinstance(body, Correlate)
-        return "claim", claim_id(body.signal_kind, body.signal_key), body
+        return read_correlate(parse_json(data, "The correlate message"), limits)
     verb, run = subjects.read_outside(subject)
     if verb not in RUN_VERBS:
         raise CtrlflowError("invalid-message", f"Nothing listens on {subject!r}. Use {', '.join(RUN_VERBS)}.")
     check_id(run, limits)
     document = parse_json(data, f"The {verb} message") if data.strip() or verb != "cancel" else {}
     return "run", run, read_body(verb, document, limits)
+
+
+def read_correlate(document: object, limits: Limits) -> tuple[str, str, Body]:
+    body = read_body("correlate", document, limits)
+    assert isinstance(body, Correlate)
+    return "claim", claim_id(body.signal_kind, body.signal_key), body
 
 
 def read_body(verb: str, document: object, limits: Limits) -> Body:

@@ -69,11 +69,26 @@ class Client:
         """Answer a wait, now or when it opens. A run takes each `signal_id` only once."""
         return await self._calls.signal(id, kind, key, payload, fault, token, signal_id)
 
-    async def cancel(self, id: str, reason: str | None = None) -> Run:
-        return await self._calls.cancel(id, reason)
+    async def correlate(
+        self,
+        kind: str,
+        key: str,
+        payload: Any = None,
+        *,
+        fault: Any = None,
+        token: str | None = None,
+        signal_id: str | None = None,
+    ) -> str | None:
+        """Answer whichever wait claims the kind and key. Returns its run's id, or None if it has none yet."""
+        return (await self._calls.correlate(kind, key, payload, fault, token, signal_id)).run
 
-    async def status(self, id: str) -> Run:
-        return await self._calls.status(id)
+    async def cancel(self, id: str, reason: str | None = None, *, force: bool = False) -> Run:
+        """With `force`, no handler runs, and those under way are cut off."""
+        return await self._calls.cancel(id, reason, force)
+
+    async def status(self, id: str, *, state: bool = False) -> Run:
+        """With `state`, the run also has its `generation`, `state` and current `values`."""
+        return await self._calls.status(id, state)
 
     async def result(self, id: str, timeout: float | None = None) -> Run:
         """The run once it has ended, however it ended, or as it is after `timeout` seconds."""
@@ -100,8 +115,20 @@ class Client:
         """The messages that could not be used, newest first."""
         return self._calls.pages("dead-letter.list", "deadLetters")
 
-    async def resend(self, dead_letter: str) -> Run:
-        return await self._calls.resend(dead_letter)
+    async def resend(self, dead_letter: str) -> Run | None:
+        """The run that it went to. None for a correlated signal that no wait claims yet."""
+        sent = await self._calls.resend(dead_letter)
+        if isinstance(sent, Run):
+            return sent
+        return None if sent.run is None else await self.status(sent.run)
+
+    async def set_limit(self, name: str, *, rate: str | None = None, concurrency: int | None = None) -> None:
+        """Bound the steps that name this limit, as in `rate="10/s"`. What is left out is unbounded."""
+        await self._calls.call("limit.set", name=name, rate=rate, concurrency=concurrency)
+
+    def limits(self) -> AsyncIterator[Json]:
+        """The shared limits by name, with how many steps hold a slot of each and how many queue."""
+        return self._calls.pages("limit.list", "limits")
 
     async def _open(self) -> Calls:
         return await self._stack.enter_async_context(connect(self._settings))

@@ -51,7 +51,7 @@ class Engine(Client):
             raise flow_not_found(flow, "InstantCtrlFlow")
         if isinstance(outcome, Answer):
             return decode(outcome.value.json)
-        fault = Fault(outcome.code, outcome.message, outcome.retryable, outcome.data)
+        fault = Fault(outcome.code, outcome.message, outcome.retryable, outcome.data, outcome.retry_after_ms)
         fault.add_note(f"At {outcome.path} in {flow}\n{outcome.traceback or ''}".rstrip())
         raise fault
 

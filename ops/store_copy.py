@@ -20,7 +20,7 @@ from ctrlflow.ports.stores.upkeep import COUNTERS, KeptDatabase, Page
 class Copied(NamedTuple):
     source: str
     target: str
-    rows: Counter[str]  # by table
+    rows: Counter[str]  # by table, and of the actors also the `runs`
 
 
 async def copy_store(settings: Settings, to: str) -> Copied:
@@ -56,6 +56,9 @@ async def _copy(source: KeptDatabase, target: KeptDatabase, still_at: dict[str, 
                 if page.table == "settings":
                     page.rows[:] = [row for row in page.rows if row[0] != MOVED_TO]
                 copied.rows[page.table] += len(page.rows)
+                if page.table == "actors":
+                    kind = page.columns.index("kind")
+                    copied.rows["runs"] += sum(row[kind] == "run" for row in page.rows)
                 yield page
         counters = await source.counters()  # afterwards, so that they pass every number in the dump
         if still_at not in (None, counters):

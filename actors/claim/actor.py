@@ -3,6 +3,7 @@
 from bisect import insort
 from collections import OrderedDict, deque
 from collections.abc import Sequence
+from itertools import islice
 from operator import attrgetter
 
 import msgspec
@@ -65,7 +66,8 @@ class ClaimActor(SharedActor):
                 self._expire(body.reached)
 
     def summary(self) -> Summary | None:
-        oldest = [next(iter(parts)).at for parts in (self._kept, self._forwarded.values()) if parts]
+        firsts: list[Part] = [*islice(self._kept, 1), *islice(self._forwarded.values(), 1)]
+        oldest = [part.at for part in firsts]
         if not (oldest or self.header.holder):
             return None
         wake_at = min(oldest) + self._limits.max_unclaimed_signal_ms if oldest else None

@@ -12,8 +12,6 @@ from ctrlflow.definitions.limits import Limits, setting
 from ctrlflow.definitions.messages import Acquire, Caller, Grant, Message, Refusal, Release, SetLimit
 from ctrlflow.ports.store import NO_FAMILY, Summary
 
-QUEUED = "queued"  # the status of a limit for which steps wait
-
 
 class LimitActor(SharedActor):
     def __init__(self, name: str, header: Header, parts: Sequence[Part], limits: Limits) -> None:
@@ -24,7 +22,6 @@ class LimitActor(SharedActor):
         self._holders: dict[Caller, Ticket] = {}
         self._returning: OrderedDict[Caller, Ticket] = OrderedDict()  # these have queued once, and go first
         self._fresh: OrderedDict[Caller, Ticket] = OrderedDict()
-        self._wake_at: int | None = None  # known after any message, and only then asked for
         ordered = sorted(parts, key=attrgetter("number"))
         self._window = Window(header, (part for part in ordered if isinstance(part, Tally)), self.turn)
         for part in ordered:
@@ -43,13 +40,13 @@ class LimitActor(SharedActor):
                 if not self.header.setting or body.rate != self.header.setting.rate:
                     self._window.change_rate(now)
                 self.header.setting = body
-        self._wake_at = self._grant(now)
+        self.header.wake_at = self._grant(now)
         self.header.in_use, self.header.queued = len(self._holders), len(self._returning) + len(self._fresh)
 
     def summary(self) -> Summary | None:
         if not self.header.setting:
             return None
-        return Summary(QUEUED if self.header.queued else "open", NO_FAMILY, False, self._wake_at)
+        return Summary("queued" if self.header.queued else "open", NO_FAMILY, False, self.header.wake_at)
 
     def _on_acquire(self, acquire: Acquire, family: str, now: int) -> None:
         header, caller = self.header, acquire.caller

@@ -10,6 +10,7 @@ class Header(msgspec.Struct, omit_defaults=True):
     in_use: int = 0  # this and the next are for those who read no parts
     queued: int = 0
     numbered: int = 0  # how many tickets and tallies it has made
+    wake_at: int | None = None  # when the next grant can be made, if that is a matter of time
     paced_until: float = 0.0  # when the next grant is due, if grants are evenly spaced
 
 

@@ -21,7 +21,7 @@ from ctrlflow.ops.api.direct import Direct
 from ctrlflow.ops.api.guest import GuestCourier
 from ctrlflow.ops.api.remote import Remote
 from ctrlflow.ops.api.transport import Transport
-from ctrlflow.ops.api.views import ENDED, Run
+from ctrlflow.ops.api.views import ENDED, Correlation, Run
 from ctrlflow.ops.settings import Settings
 from ctrlflow.ops.wiring import open_broker, open_surroundings
 from ctrlflow.ports.store import RETRY_S
@@ -120,23 +120,23 @@ class Calls:
     async def signal(
         self, run: str, kind: str, key: str, payload: object, fault: object, token: str | None, id: str | None
     ) -> Run:
-        body = {
-            "signalKind": kind,
-            "signalKey": key,
-            "payload": payload,
-            "fault": fault,
-            "resumeToken": token,
-        }
-        return await self._send("signal", run, body | {"id": secrets.token_hex(12) if id is None else id})
+        return await self._send("signal", run, _signal(kind, key, payload, fault, token, id))
 
-    async def cancel(self, run: str, reason: str | None) -> Run:
-        return await self._send("cancel", run, {"reason": reason})
+    async def correlate(
+        self, kind: str, key: str, payload: object, fault: object, token: str | None, id: str | None
+    ) -> Correlation:
+        self._check("correlate", body := _signal(kind, key, payload, fault, token, id))
+        return msgspec.convert(_reply(await self._transport.send("correlate", None, body)), Correlation)
 
-    async def resend(self, dead_letter: str) -> Run:
-        return msgspec.convert(await self.call("dead-letter.resend", id=dead_letter), Run)
+    async def cancel(self, run: str, reason: str | None, force: bool = False) -> Run:
+        return await self._send("cancel", run, {"reason": reason, "force": force})
 
-    async def status(self, run: str) -> Run:
-        return msgspec.convert(await self.call("status", run=run), Run)
+    async def resend(self, dead_letter: str) -> Run | Correlation:
+        reply = await self.call("dead-letter.resend", id=dead_letter)
+        return msgspec.convert(reply, Run) if "id" in reply else msgspec.convert(reply, Correlation)
+
+    async def status(self, run: str, state: bool = False) -> Run:
+        return msgspec.convert(await self.call("status", run=run, state=state), Run)
 
     async def result(
         self, run: str, timeout: float | None = None, until: Literal["ended", "parked"] = "ended"
@@ -207,12 +207,26 @@ class Calls:
             await asyncio.sleep(RETRY_S)
 
     async def _send(self, verb: str, run: str, body: Json) -> Run:
-        # Checked here too, since JSON would hide a set or a NaN, and no worker may be up to refuse it.
-        _encoded(verb, {name: text for name, text in {"run": run, **body}.items() if isinstance(text, str)})
-        read_body(verb, body, self._limits)
+        self._check(verb, body, run=run)
         return msgspec.convert(
             _reply(await self._transport.send(verb, check_id(run, self._limits), body)), Run
         )
+
+    def _check(self, verb: str, body: Json, **address: str) -> None:
+        """Here too, since JSON would hide a set or a NaN, and no worker may be up to refuse it."""
+        _encoded(verb, {name: text for name, text in (address | body).items() if isinstance(text, str)})
+        read_body(verb, body, self._limits)
+
+
+def _signal(kind: str, key: str, payload: object, fault: object, token: str | None, id: str | None) -> Json:
+    return {
+        "signalKind": kind,
+        "signalKey": key,
+        "payload": payload,
+        "fault": fault,
+        "resumeToken": token,
+        "id": secrets.token_hex(12) if id is None else id,
+    }
 
 
 def _encoded(verb: str, request: Json) -> bytes:

@@ -22,8 +22,8 @@ class Courier(Protocol):
     async def catch_up(self) -> None:
         """Return once all that was published before now is in the store."""
 
-    async def attend(self, run: str) -> bool:
-        """Whether anyone is hosting the run, having seen to it if that falls to this process."""
+    async def attend(self, run: str | None) -> bool:
+        """Whether anyone hosts the run, or with none the shared actors. Sees to it if it falls to us."""
 
     async def deliver(self, message: Message) -> bool:
         """Store it. True once it is accepted, False if it is still waiting; raises if it is refused."""
@@ -41,7 +41,7 @@ class WorkerCourier:
     async def catch_up(self) -> None:
         await (await self._term()).catch_up()
 
-    async def attend(self, run: str) -> bool:
+    async def attend(self, run: str | None) -> bool:
         self._refuse_if_failed()
         return True
 

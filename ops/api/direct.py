@@ -22,8 +22,8 @@ class Direct:
     async def call(self, verb: str, request: bytes, timeout: float | None = None) -> bytes:
         return await self.operations.answer(verb, request)
 
-    async def send(self, verb: str, run: str, body: dict[str, object]) -> bytes:
-        return await self.call(verb, encode({"run": run, **body}))
+    async def send(self, verb: str, run: str | None, body: dict[str, object]) -> bytes:
+        return await self.call(verb, encode(body if run is None else {"run": run, **body}))
 
     async def events(self) -> AsyncGenerator[bytes, None]:
         position = await self._store.last_position()

@@ -1,7 +1,7 @@
 """A client with no NATS: it hands its messages to whoever serves the store, or else hosts its runs itself."""
 
 import asyncio
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 
 from msgspec.structs import replace
 
@@ -12,15 +12,17 @@ from ctrlflow.actors.run.runtime import Provisions
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.messages import Message
 from ctrlflow.ops.api.courier import VERDICT_S, poll_interval, post_alone, refuse_if_full, verdict
+from ctrlflow.ops.api.shared_limits import families_in_the_way
 from ctrlflow.ops.settings import Settings
 from ctrlflow.ops.wiring import run_kind, working
-from ctrlflow.ports.store import Lease
+from ctrlflow.ports.store import NO_FAMILY, Lease
 
 # Set to APPLICATION by an Engine: flows there may need effects and services that no command has.
 OWNER = "owner"
 APPLICATION = "application"
 
 _FINISH_S = 2.0  # how long a client that is done goes on starting steps for its runs
+_LOOK_EVERY_S = 0.1
 _HURRIED_GRACE_S = 1.0
 _PATIENT_GRACE_S = 86400.0
 
@@ -34,6 +36,7 @@ class GuestCourier:
         self._worker: Worker | None = None
         self._running: asyncio.Task[None] | None = None
         self._families: dict[str, Lease] = {}  # with the lease under which each was asked for
+        self._named: set[str] = set()  # those of them that the caller asked for
         self._joining = asyncio.Lock()
         self._behind = False  # whether the last message was left waiting
         self.hurried = False  # whether to cut steps off at the end, rather than wait for them
@@ -49,11 +52,11 @@ class GuestCourier:
     async def catch_up(self) -> None:
         pass
 
-    async def attend(self, run: str) -> bool:
-        return await self._attend(await self._family(run))
+    async def attend(self, run: str | None) -> bool:
+        return await self._attend(NO_FAMILY if run is None else await self._family(run))
 
     async def deliver(self, message: Message) -> bool:
-        family = await self._family(message.to)
+        family = await self._family(message.to) if message.kind == "run" else NO_FAMILY
         attended = await self._attend(family)
         if self._behind or not attended:
             await refuse_if_full(self._around)
@@ -64,7 +67,8 @@ class GuestCourier:
 
     async def _family(self, run: str) -> str:
         row = await self._around.store.find(("run", run))
-        return row.family if row else run
+        self._named.add(family := row.family if row else run)
+        return family
 
     async def _attend(self, family: str) -> bool:
         store = self._around.store
@@ -80,7 +84,7 @@ class GuestCourier:
                     "internal-error", f"Hosting the run failed: {self._running.exception()!r}"
                 )
             term = await self._worker.term()
-            if self._families.get(family) != term.lease:
+            if family != NO_FAMILY and self._families.get(family) != term.lease:
                 await store.take_interest(term.lease, family)
                 self._families[family] = term.lease
                 term.look_for_work()
@@ -93,7 +97,19 @@ class GuestCourier:
         worker = Worker("guest", kinds, replace(self._settings.timing, sweep_s=0.05), self._around)
         self._running = await self._stack.enter_async_context(working(worker))
         self._stack.push_async_exit(self._finish)
+        self._stack.callback(asyncio.create_task(self._clear_the_way()).cancel)
         return worker
+
+    async def _clear_the_way(self) -> None:
+        """Host the runs whose slots ours queue for. Nobody else would, and only they can give them back."""
+        time, pause_s = asyncio.get_running_loop().time, _LOOK_EVERY_S
+        while True:
+            await asyncio.sleep(pause_s)
+            began = time()
+            with suppress(CtrlflowError):
+                for family in await families_in_the_way(self._around.store, self._named):
+                    await self._attend(family)
+            pause_s = max(_LOOK_EVERY_S, 20 * (time() - began))  # a long queue is dear to read
 
     async def _finish(self, error_type: type[BaseException] | None, *_: object) -> None:
         """Let what was set in motion come to rest. A step that is cut off would have to run again."""
@@ -101,7 +117,7 @@ class GuestCourier:
         hurried = self.hurried or (error_type is not None and not issubclass(error_type, Exception))
         time = asyncio.get_running_loop().time
         began = time()
-        for family in () if hurried else self._families:
+        for family in () if hurried else list(self._families):
             while time() < began + _FINISH_S and not await self._around.store.is_quiet(
                 self._around.clock.now(), family
             ):

@@ -16,6 +16,7 @@ from ctrlflow.ops.api.deployment import Deployment
 from ctrlflow.ops.api.glances import Glances
 from ctrlflow.ops.api.reading import Reading
 from ctrlflow.ops.api.sending import Sending
+from ctrlflow.ops.api.shared_limits import SharedLimits
 
 log = structlog.get_logger()
 
@@ -26,11 +27,13 @@ class Operations:
         reading = Reading(around, courier, glances)
         sending = Sending(around, courier, glances)
         deployment = Deployment(around)
+        limits = SharedLimits(around, courier)
         self._table: dict[str, tuple[Any, Callable[[Any], Awaitable[object]]]] = {
             "start": (dict, sending.start),
             "signal": (dict, sending.signal),
+            "correlate": (dict, sending.correlate),
             "cancel": (dict, sending.cancel),
-            "status": (requests.AboutRun, reading.status),
+            "status": (requests.Status, reading.status),
             "result": (requests.Result, reading.result),
             "history": (requests.History, reading.history),
             "last-seq": (requests.AboutRun, reading.last_seq),
@@ -38,6 +41,8 @@ class Operations:
             "value": (requests.ById, reading.value),
             "dead-letter.list": (requests.Page, sending.dead_letters),
             "dead-letter.resend": (requests.ById, sending.resend),
+            "limit.set": (requests.SetLimit, limits.set),
+            "limit.list": (requests.Page, limits.list_limits),
             "deploy": (requests.Deploy, deployment.deploy),
             "flows": (requests.Request, deployment.flows),
             "workers": (requests.Request, deployment.workers),

@@ -27,8 +27,11 @@ class Reading:
         self._courier = courier
         self._glances = glances
 
-    async def status(self, request: requests.AboutRun) -> Run:
-        return await self._view(request.run, await self._find(request.run))
+    async def status(self, request: requests.Status) -> Run:
+        stored = await self._find(request.run)
+        if stored and request.state:
+            return await read_run(self._store, request.run, with_state=True) or Run(request.run)
+        return await self._view(request.run, stored)
 
     async def result(self, request: requests.Result) -> object:
         stored = None
@@ -44,7 +47,7 @@ class Reading:
             await self._wait(request.run, "*", request.wait_ms, arrived)
             return await self._view(request.run, stored)
         parked = await self._wait(request.run, ">", request.wait_ms, arrived)
-        return {**decode(encode(await self.status(request))), "parked": parked}
+        return {**decode(encode(await self.status(requests.Status(request.run)))), "parked": parked}
 
     async def history(self, request: requests.History) -> object:
         events: list[bytes] = []

@@ -10,7 +10,7 @@ from ctrlflow.definitions.subjects import Subjects
 from ctrlflow.definitions.values import encode
 from ctrlflow.ops.api.counter import STOPPED
 from ctrlflow.ops.api.courier import VERDICT_S
-from ctrlflow.ops.api.views import Run
+from ctrlflow.ops.api.views import Correlation, Run
 from ctrlflow.ports.broker import Broker
 
 log = structlog.get_logger()
@@ -33,18 +33,18 @@ class Remote:
             await asyncio.sleep(_ASK_AGAIN_S)
         return reply
 
-    async def send(self, verb: str, run: str, body: dict[str, object]) -> bytes:
+    async def send(self, verb: str, run: str | None, body: dict[str, object]) -> bytes:
         data = encode(body)
         if self._may_ask:
             try:
-                return await self.call(verb, encode({"run": run, **body}))
+                return await self.call(verb, data if run is None else encode({"run": run, **body}))
             except CtrlflowError as error:
                 if len(data) > self._broker.max_payload:
                     raise
                 self._may_ask = error.code != "not-permitted"  # a sender may only publish
         # The request may have been acted on after all, but each of these messages is safe to repeat.
-        await self._broker.submit(self._subjects.outside(verb, run), data)
-        return encode(Run(run))
+        await self._broker.submit(self._subjects.outside(verb, run or ""), data)
+        return encode(Correlation("pending", None) if run is None else Run(run))
 
     async def events(self) -> AsyncGenerator[bytes, None]:
         unread: asyncio.Queue[bytes] = asyncio.Queue(_MOST_UNREAD_EVENTS)

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
+from ctrlflow.definitions.rates import MOST_SLOTS
 from ctrlflow.definitions.revision import Revision
 
 Text = Annotated[str, Meta(max_length=4096, pattern=r"^[^\x00]*$")]
@@ -19,6 +20,10 @@ class Request(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, f
 
 class AboutRun(Request, frozen=True):
     run: Text
+
+
+class Status(AboutRun, frozen=True):
+    state: bool = False
 
 
 class Result(AboutRun, frozen=True):
@@ -44,6 +49,12 @@ class ListRuns(Page, frozen=True):
 
 class ById(Request, frozen=True):
     id: Text
+
+
+class SetLimit(Request, frozen=True):
+    name: Text
+    rate: Text | None = None
+    concurrency: Annotated[int, Meta(ge=1, le=MOST_SLOTS)] | None = None
 
 
 class Deploy(Request, frozen=True):

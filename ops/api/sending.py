@@ -4,19 +4,22 @@ from typing import Any
 
 import msgspec
 
+from ctrlflow.actors.claim.state import Forwarded, Part, part_key
 from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.facts import timestamp
-from ctrlflow.definitions.messages import Body, Message
-from ctrlflow.definitions.outside import check_id, read_body, read_outside
+from ctrlflow.definitions.messages import Body, Correlate, Message
+from ctrlflow.definitions.outside import check_id, read_body, read_correlate, read_outside
 from ctrlflow.definitions.subjects import RUN_VERBS
 from ctrlflow.ops.api import requests
 from ctrlflow.ops.api.courier import VERDICT_S, Courier, post_alone, verdict
 from ctrlflow.ops.api.glances import Glances, is_whole
-from ctrlflow.ops.api.views import Run, view_of
-from ctrlflow.ports.store import DeadLetter
+from ctrlflow.ops.api.views import Correlation, Run, view_of
+from ctrlflow.ports.store import NO_FAMILY, DeadLetter
 
 _SHOWN_BODY_BYTES = 2000
+
+_read_claim_part = msgspec.msgpack.Decoder(Part).decode
 
 
 class Sending:
@@ -31,6 +34,10 @@ class Sending:
 
     async def signal(self, request: dict[str, Any]) -> Run:
         return await self._send("signal", request)
+
+    async def correlate(self, request: dict[str, Any]) -> Correlation:
+        message = self._message(*read_correlate(request, self._around.limits))
+        return await self._correlation(message, await self._courier.deliver(message))
 
     async def cancel(self, request: dict[str, Any]) -> Run:
         return await self._send("cancel", request)
@@ -50,14 +57,13 @@ class Sending:
         ]
         return {"deadLetters": shown, "next": letters[-1].id if len(letters) == request.limit else None}
 
-    async def resend(self, request: requests.ById) -> Run:
+    async def resend(self, request: requests.ById) -> Run | Correlation:
         if letter := await self._around.store.dead_letter(request.id):
             message = self._message(*self._revive(letter))
-            attended = await self._courier.attend(message.to)
+            attended = await self._courier.attend(message.to if message.kind == "run" else None)
             if await post_alone(message, self._around, in_place_of=letter.id):
-                return await self._outcome(
-                    message, await verdict(message.id, self._around, VERDICT_S * attended)
-                )
+                taken = await verdict(message.id, self._around, VERDICT_S * attended)
+                return await (self._outcome if message.kind == "run" else self._correlation)(message, taken)
         raise CtrlflowError(
             "dead-letter-not-found",
             f"There is no dead letter {request.id!r}. `ctrlflow dead-letter list` shows them.",
@@ -70,24 +76,40 @@ class Sending:
                 "invalid-request", f'The {verb} request needs the run\'s id, as in {{"run": "order-1"}}.'
             )
         limits = self._around.limits
-        message = self._message(check_id(run, limits), read_body(verb, request, limits))
+        message = self._message("run", check_id(run, limits), read_body(verb, request, limits))
         return await self._outcome(message, await self._courier.deliver(message))
 
-    def _message(self, run: str, body: Body) -> Message:
-        return Message(self._around.ids.new(), "run", run, self._around.clock.now(), body, run)
+    def _message(self, kind: str, to: str, body: Body) -> Message:
+        id = self._around.ids.new()
+        if isinstance(body, Correlate) and not body.id:  # by which to ask the claim what became of it
+            body = msgspec.structs.replace(body, id=id)
+        return Message(id, kind, to, self._around.clock.now(), body, to if kind == "run" else NO_FAMILY)
 
     async def _outcome(self, message: Message, taken: bool) -> Run:
         """Listing all the waits of a wide run would make answering them one by one quadratic."""
         stored = await self._glances.at(message.to) if taken else None
         return await view_of(stored, self._around.store, is_whole(stored)) if stored else Run(message.to)
 
-    def _revive(self, letter: DeadLetter) -> tuple[str, Body]:
+    async def _correlation(self, message: Message, taken: bool) -> Correlation:
+        """The run that it went to is hosted from then on, if that falls to this process."""
+        signal_id = message.body.id if isinstance(message.body, Correlate) else None
+        stored = (
+            taken and signal_id and await self._around.store.part(("claim", message.to), part_key(signal_id))
+        )
+        part = _read_claim_part(stored) if stored else None
+        if isinstance(part, Forwarded):
+            await self._courier.attend(part.run)
+            return Correlation("forwarded", part.run)
+        return Correlation("kept" if part else "pending", None)
+
+    def _revive(self, letter: DeadLetter) -> tuple[str, str, Body]:
         subjects = self._around.subjects
-        verb, run = subjects.read_outside(letter.subject)
-        if verb in RUN_VERBS or not verb:
-            return read_outside(letter.subject, letter.body, subjects, self._around.limits)[1:]
-        try:
-            return run, msgspec.json.decode(letter.body, type=Body)  # from one actor to another
+        verb, id = subjects.read_outside(letter.subject)
+        if verb in (*RUN_VERBS, "correlate", ""):
+            return read_outside(letter.subject, letter.body, subjects, self._around.limits)
+        try:  # from one actor to another
+            kind, id = id.split(".", 2)[1:] if verb == "mailbox" else ("run", id)
+            return kind, id, msgspec.json.decode(letter.body, type=Body)
         except ValueError as error:
             raise CtrlflowError(
                 "invalid-message", f"The dead letter {letter.id} is no message: {error}."

@@ -1,13 +1,14 @@
 """A run as callers see it."""
 
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
+from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from ctrlflow.actors.host.snapshots import decode_snapshot, fetch_values
 from ctrlflow.actors.run.actor import PENDING
-from ctrlflow.actors.run.inspection import live_strands
+from ctrlflow.actors.run.inspection import live_strands, look_inside
 from ctrlflow.actors.run.state import Header, Part
 from ctrlflow.actors.run.waits import wait_handle
 from ctrlflow.definitions.errors import CtrlflowError
@@ -30,10 +31,21 @@ class Run(msgspec.Struct, frozen=True, rename="camel"):
     waits: list[dict[str, Any]] = []
     started_at: str | None = None
     ended_at: str | None = None
+    # Only when the state is asked for.
+    generation: int | UnsetType = UNSET
+    state: dict[str, Any] | UnsetType = UNSET
+    values: list[dict[str, Any]] | UnsetType = UNSET
 
     @property
     def ended(self) -> bool:
         return self.status in ENDED
+
+
+class Correlation(msgspec.Struct, frozen=True):
+    """What became of a signal that has no run id."""
+
+    status: Literal["forwarded", "kept", "pending"]
+    run: str | None
 
 
 def listed(row: ActorRow) -> Run:
@@ -44,17 +56,20 @@ def listed(row: ActorRow) -> Run:
     return Run(row.id, row.definition, row.revision, row.status, started_at=started, ended_at=ended)
 
 
-async def read_run(store: Store, id: str) -> Run | None:
+async def read_run(store: Store, id: str, with_state: bool = False) -> Run | None:
     stored = next(iter(await store.load([("run", id)])), None)
-    return stored and await view_of(stored, store, with_waits=True)
+    return stored and await view_of(stored, store, with_waits=True, with_state=with_state)
 
 
-async def view_of(stored: StoredActor, store: Store, with_waits: bool) -> Run:
-    """Only the waits need more of it than its header."""
+async def view_of(stored: StoredActor, store: Store, with_waits: bool, with_state: bool = False) -> Run:
+    """Only the waits and the state need more of it than its header."""
     run = listed(stored.row)
     try:
         snapshot = decode_snapshot(stored, Header, Part)
         header: Header = snapshot.header
+        if with_state:
+            await fetch_values(snapshot.large, store)
+            run = replace(run, **look_inside(header, snapshot.parts))
         if header.result and run.status in ("completed", "failed"):
             await fetch_values([header.result], store)
             return replace(run, **{"output" if run.status == "completed" else "fault": header.result.raw})

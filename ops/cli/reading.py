@@ -12,10 +12,10 @@ from ctrlflow.ops.cli.run_text import event_line, exit_code, show_run
 from ctrlflow.ops.cli.shell import command_line
 
 
-@command(RUN_ID)
+@command(RUN_ID, Argument("--state", "also show its state and current values", action="store_true"))
 async def status(given: Namespace, out: Output) -> int:
     async with connect_to_existing(settings_of(given), out) as calls:
-        await show_run(await calls.status(given.id), calls, given, out)
+        await show_run(await calls.status(given.id, given.state), calls, given, out)
     return FINE
 
 

@@ -4,6 +4,8 @@ from argparse import Namespace
 from collections import Counter, deque
 from typing import Any
 
+from msgspec import UNSET
+
 from ctrlflow.ops.api.calls import Calls, Json
 from ctrlflow.ops.api.views import Run
 from ctrlflow.ops.cli.command import FINE, NOT_ENDED, REFUSED
@@ -33,7 +35,7 @@ async def show_run(run: Run, calls: Calls, given: Namespace, out: Output) -> Non
         lines.append(as_json(run.output, indent=2))
     elif run.status == "failed":
         lines += _fault_lines(run.fault)
-    return out.answer(run, "\n".join(lines + await _wait_lines(run, calls, given)))
+    return out.answer(run, "\n".join(lines + _state_lines(run) + await _wait_lines(run, calls, given)))
 
 
 def event_line(event: Json, *, with_id: bool = False) -> str:
@@ -51,6 +53,10 @@ def _detail(what: str, data: Json) -> str:
         return _awaited(data)
     if what == "signal.kept":
         return f"{data['signalKind']} {data['signalKey']}"
+    if what == "handler.started":
+        return f"on {data['on']}"
+    if what == "restarted":
+        return f"generation {data['generation']}"
     if what == "items.selected":
         return str(data["count"])
     for name in ("flow", "reason"):
@@ -62,8 +68,10 @@ def _detail(what: str, data: Json) -> str:
 def _awaited(wait: Json) -> str:
     if wait["kind"] == "child":
         return f"the child run {wait['child']}"
+    if wait["kind"] == "limit":
+        return f"a slot of the limit {wait['limit']}"
     what = (
-        f"the signal {wait['signalKind']} {wait['signalKey']}"
+        f"the {'correlated ' if wait.get('correlate') else ''}signal {wait['signalKind']} {wait['signalKey']}"
         if wait["signalKind"]
         else f"its {wait['kind']}"
     )
@@ -75,9 +83,21 @@ def _fault_lines(fault: Any, indent: str = "  ") -> list[str]:
     if fault.get("data") is not None:
         lines.append(f"{indent}  data: {as_json(fault['data'])}")
     lines += [f"{indent}  {line}" for line in (fault.get("traceback") or "").splitlines()]
-    return lines + [
-        line for cause in fault.get("causes") or () for line in _fault_lines(cause, indent + "  ")
-    ]
+    lines += [line for cause in fault.get("causes") or () for line in _fault_lines(cause, indent + "  ")]
+    for handler_fault in fault.get("handlerFaults") or ():
+        lines += [f"{indent}A handler failed too:", *_fault_lines(handler_fault, indent + "  ")]
+    return lines
+
+
+def _state_lines(run: Run) -> list[str]:
+    if run.state is UNSET or run.values is UNSET:
+        return []
+    lines = [f"Generation: {run.generation}"] if run.generation else []
+    lines.append(f"State: {as_json(run.state, indent=2)}")
+    lines += [f"Value at {one_line(at['path'])}: {as_json(at['value'])}" for at in run.values[:_MOST_WAITS]]
+    if len(run.values) > _MOST_WAITS:
+        lines.append(f"And {len(run.values) - _MOST_WAITS:,} more values, which --json shows")
+    return lines
 
 
 async def _wait_lines(run: Run, calls: Calls, given: Namespace) -> list[str]:
@@ -92,7 +112,9 @@ async def _wait_lines(run: Run, calls: Calls, given: Namespace) -> list[str]:
             continue
         place = wait["path"] if id == run.id else f"{wait['path']} in the child run {id}"
         lines.append(one_line(f"  {place} waits for {_awaited(wait)}"))
-        if wait["kind"] == "signal":
+        if wait.get("correlate"):
+            commands.append(f"  {command_line(given, 'correlate', wait['signalKind'], wait['signalKey'])}")
+        elif wait["kind"] == "signal":
             words = (id, wait["signalKind"], wait["signalKey"])
             commands.append(f"  {command_line(given, 'signal', *words, token=token)}")
     if unshown:

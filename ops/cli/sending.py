@@ -4,14 +4,21 @@ from argparse import Namespace
 from collections.abc import Awaitable, Callable
 
 from ctrlflow.ops.api.calls import Calls
-from ctrlflow.ops.api.views import Run
+from ctrlflow.ops.api.views import Correlation, Run
 from ctrlflow.ops.cli.command import FINE, Argument, WrongUsage, command
 from ctrlflow.ops.cli.connection import connect_to_existing
 from ctrlflow.ops.cli.options import INPUT, NEW_ID, RUN_ID, read_json, settings_of, text
-from ctrlflow.ops.cli.output import Output
+from ctrlflow.ops.cli.output import Output, one_line
 from ctrlflow.ops.cli.run import carry_on
 from ctrlflow.ops.cli.run_text import show_run
 from ctrlflow.ops.cli.shell import command_line
+
+_CORRELATIONS = {
+    "forwarded": "The signal went to the run {}.",
+    "kept": "No wait claims that kind and key yet. The signal is kept, and if none does in time, it becomes "
+    "a dead letter.",
+    "pending": "The message is stored, and goes on when a worker reads it.",
+}
 
 
 @command(
@@ -36,41 +43,60 @@ async def start(given: Namespace, out: Output) -> int:
     return FINE
 
 
-@command(
-    RUN_ID,
+_SIGNAL = (
     Argument("kind", "the wait's signalKind", metavar="KIND", type=text),
     Argument("key", "the wait's signalKey", metavar="KEY", type=text),
     Argument("--payload", "the wait's output: JSON, @file or -", metavar="J"),
     Argument("--fault", "a fault to raise at the wait: JSON, @file or -", metavar="J"),
     Argument("--token", "the resumeToken of the only wait that may take it", metavar="T", type=text),
-    Argument("--signal-id", "a run takes each id only once (default: a new one)", metavar="ID", type=text),
+    Argument("--signal-id", "each id is taken only once (default: a new one)", metavar="ID", type=text),
 )
+
+
+@command(RUN_ID, *_SIGNAL)
 async def signal(given: Namespace, out: Output) -> int:
-    if given.payload == given.fault == "-":
-        raise WrongUsage("Only one of --payload and --fault can be read from stdin. Give the other as @file.")
-    limits = settings_of(given).limits
-    payload, fault = read_json("--payload", given.payload, limits), read_json("--fault", given.fault, limits)
-
-    def send(calls: Calls) -> Awaitable[Run]:
-        return calls.signal(given.id, given.kind, given.key, payload, fault, given.token, given.signal_id)
-
-    return await send_and_carry_on(send, given.id, given, out)
+    content = _signal_of(given)
+    return await send_and_carry_on(lambda calls: calls.signal(given.id, *content), given.id, given, out)
 
 
-@command(RUN_ID, Argument("--reason", "why, for the run's last event", metavar="TEXT", type=text))
+@command(*_SIGNAL)
+async def correlate(given: Namespace, out: Output) -> int:
+    content = _signal_of(given)
+    return await send_and_carry_on(lambda calls: calls.correlate(*content), None, given, out)
+
+
+@command(
+    RUN_ID,
+    Argument("--reason", "why, for the run's last event", metavar="TEXT", type=text),
+    Argument("--force", "skip the handlers, and cut off those under way", action="store_true"),
+)
 async def cancel(given: Namespace, out: Output) -> int:
-    return await send_and_carry_on(lambda calls: calls.cancel(given.id, given.reason), given.id, given, out)
+    return await send_and_carry_on(
+        lambda calls: calls.cancel(given.id, given.reason, given.force), given.id, given, out
+    )
 
 
 async def send_and_carry_on(
-    send: Callable[[Calls], Awaitable[Run]], id: str | None, given: Namespace, out: Output
+    send: Callable[[Calls], Awaitable[Run | Correlation]], id: str | None, given: Namespace, out: Output
 ) -> int:
     settings = settings_of(given)
     async with connect_to_existing(settings, out) as calls:
         seen = None if id is None or settings.nats else await calls.last_seq(id)
-        run = await send(calls)
-        if calls.is_hosting and run.flow:
+        sent = await send(calls)
+        run = sent if isinstance(sent, Run) else await calls.status(sent.run) if sent.run else None
+        if calls.is_hosting and run and run.flow:
             seen = await calls.last_seq(run.id) if seen is None else seen
             run = await carry_on(run, seen, calls, given, out)
-        await show_run(run, calls, given, out)
+        if isinstance(sent, Correlation) and (out.json or not (run and calls.is_hosting)):
+            out.answer(sent, _CORRELATIONS[sent.status].format(one_line(sent.run)))
+        elif run:
+            await show_run(run, calls, given, out)
     return FINE
+
+
+def _signal_of(given: Namespace) -> tuple[str, str, object, object, str | None, str | None]:
+    if given.payload == given.fault == "-":
+        raise WrongUsage("Only one of --payload and --fault can be read from stdin. Give the other as @file.")
+    limits = settings_of(given).limits
+    payload, fault = read_json("--payload", given.payload, limits), read_json("--fault", given.fault, limits)
+    return given.kind, given.key, payload, fault, given.token, given.signal_id

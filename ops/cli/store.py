@@ -19,9 +19,7 @@ async def backup(given: Namespace, out: Output) -> int:
 
 
 def _tell(copied: Copied, out: Output) -> int:
-    runs, events, messages, letters = (
-        copied.rows[t] for t in ("actors", "facts", "messages", "dead_letters")
-    )
+    runs, events, messages, letters = (copied.rows[t] for t in ("runs", "facts", "messages", "dead_letters"))
     places = {"from": copied.source, "to": copied.target}
     out.answer(
         places | {"runs": runs, "events": events, "messages": messages, "deadLetters": letters},

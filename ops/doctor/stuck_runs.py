@@ -6,9 +6,10 @@ from typing import NamedTuple
 from ctrlflow.actors.host.snapshots import read_snapshot
 from ctrlflow.actors.run.actor import PENDING, RunActor
 from ctrlflow.actors.run.catalog import Catalog
-from ctrlflow.actors.run.state import Delegating, Header, Listening, Part, Strand
+from ctrlflow.actors.run.state import Delegating, Header, Listening, Part, Queuing, Strand
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.limits import Limits
+from ctrlflow.ops.doctor.lost_holders import lost_holders
 from ctrlflow.ports.store import ActorRow, Address, StoredActor, StoreUnavailable
 from ctrlflow.ports.stores.sql_store import SqlStore
 
@@ -42,6 +43,12 @@ async def find_stuck(store: SqlStore, limits: Limits) -> AsyncIterator[Stuck]:
         for start in range(0, len(unfinished), _LOADED_AT_ONCE):
             for stuck in await examiner.stuck_among(unfinished[start : start + _LOADED_AT_ONCE]):
                 yield stuck
+        shared = [(row.kind, row.id) for row in page if row.kind == "limit" or row.status == "claimed"]
+        for run, held in await lost_holders(store, shared):
+            message = f"The run {run!r} has ended or is missing, and still holds {held}."
+            yield Stuck(
+                run, "lost-release", message, f"Resend its release from the dead letters. Or: {_RESTORE}"
+            )
 
 
 class _Examiner:
@@ -117,7 +124,11 @@ class _Examiner:
                 return because(
                     "lost-reply", cause, f"Look among the dead letters for it. Or: {_CANCEL}", child
                 )
-        if deadline is None and not children and not any(isinstance(wait, Listening) for wait in waits):
+        if (
+            deadline is None
+            and not children
+            and not any(isinstance(wait, Listening | Queuing) for wait in waits)
+        ):
             return because("waits-for-nothing", "has not ended, and waits for nothing", _CANCEL)
         return None
 

@@ -35,7 +35,15 @@ EVERYTHING = """
   <Candidate #slow [ <Run #hang { src = "vfs://./steps.py#hang" }> ]>
   <Candidate #told [ <ExternalJob #job { signalKind = "job" signalKey = "done" }> ]>
 ]> )>
-<Run #broken { src = "vfs://./steps.py#broken" }>
+<Ensure #outer ( <OnFault [ <Run #undo { src = "vfs://./steps.py#same" limit = "api" }> ]> ) [
+  <Run #broken { src = "vfs://./steps.py#broken" }>
+]>
+"""
+FOR_EVER = """
+<Ensure #safe ( <OnCancel [ <Run #undo { src = "vfs://./steps.py#broken" }> ]> ) [
+  <ExternalJob #job { signalKind = "job" signalKey = "done" correlate = true }>
+]>
+<Restart #again>
 """
 
 
@@ -82,14 +90,19 @@ async def test_every_verb(tmp_path):
 async def test_every_event_and_its_data(tmp_path):
     child = flow('<ExternalJob #job { signalKind = "job" signalKey = "done" }>', name="t.Child")
     write(tmp_path, {"flows/all.xnl": flow(EVERYTHING), "flows/child.xnl": child, "flows/steps.py": STEPS})
+    write(tmp_path, {"flows/ever.xnl": flow(FOR_EVER, name="t.Ever")})
     async with Engine(tmp_path / "flows", data=tmp_path / "data") as engine:
+        await engine.set_limit("api")
         await engine.start("t.Flow", id="all", scope="a")
         async for event in engine.watch("all"):
             if event["type"] == "ctrlflow.run.wait.opened" and event["data"]["kind"] == "child":
                 await engine.signal("all", "job", "done")
                 await engine.signal(event["data"]["child"], "job", "done")
-        await engine.start("t.Child", id="unwanted")
-        await engine.cancel("unwanted", "why")
+        await engine.correlate("job", "done")
+        await engine.start("t.Ever", id="unwanted")
+        async for event in engine.watch("unwanted"):
+            if event["type"] == "ctrlflow.run.restarted":
+                await engine.cancel("unwanted", "why")
         with pytest.raises(CtrlflowError):
             await engine.start("t.Missing")
         stored = await engine._station.around.store.facts([INGRESS, *range(PARTITIONS)], 0, 1000)
@@ -97,8 +110,9 @@ async def test_every_event_and_its_data(tmp_path):
     fields = defaultdict(set)
     for event in events:
         fields[event["type"].removeprefix("ctrlflow.")] |= event["data"].keys()
-    wait = {"path", "kind", "signalKind", "signalKey", "resumeToken", "deadline", "child"}
-    values = {"ExternalJob", "signal", "cancelled"}
+    wait = {"path", "kind", "signalKind", "signalKey", "resumeToken", "deadline"}
+    wait |= {"child", "limit", "correlate"}
+    values = {"ExternalJob", "signal", "cancelled", "granted", "refused"}
     assert fields == {
         type.strip("`"): set(names(data)) - values | (wait if "The wait" in data else set())
         for type, _, data in table("subjects.md", "Type, after `ctrlflow.`")

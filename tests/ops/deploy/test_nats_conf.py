@@ -51,6 +51,7 @@ async def test_each_role_does_its_job(url, operator):
         await plain.jetstream().publish("ctrlflow.start.a", b'{"flow": "t.Flow"}')
         await sender.signal("a", "job", "done", 42)
         assert json.loads((await endings.next_msg(60)).data)["data"] == {"output": 42}
+        await plain.jetstream().publish("ctrlflow.correlate", b'{"signalKind": "job", "signalKey": "j"}')
         await sender.start("t.Flow", id="b")
         await plain.jetstream().publish("ctrlflow.cancel.b")
     assert (await operator.result("b")).status == "cancelled"
@@ -60,7 +61,7 @@ async def test_each_role_does_its_job(url, operator):
     ("role", "unpublishable", "unheard"),
     [
         ("sender", [], ["ctrlflow.events.>"]),
-        ("watcher", ["ctrlflow.start.b", "ctrlflow.signal.a", "ctrlflow.cancel.a"], []),
+        ("watcher", ["ctrlflow.start.b", "ctrlflow.signal.a", "ctrlflow.cancel.a", "ctrlflow.correlate"], []),
     ],
 )
 async def test_no_role_does_the_job_of_another(url, operator, tmp_path, role, unpublishable, unheard):

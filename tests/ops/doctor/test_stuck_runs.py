@@ -154,3 +154,25 @@ async def test_there_is_no_alarm_while_children_start_end_and_are_recalled(url, 
             looks += 1
         await working
     assert looks > 1
+
+
+async def test_claims_and_queues_are_waits_and_an_ended_run_must_hold_neither(url, tmp_path, monkeypatch):
+    monkeypatch.setitem(FLOWS, "Claimer", JOB.replace("{", "{ correlate = true"))
+    monkeypatch.setitem(FLOWS, "Limited", FLOWS["Busy"].replace("{", '{ limit = "api"'))
+    async with engine_of(url, tmp_path) as engine:
+
+        async def at_rest():
+            running = [run.id async for run in engine.list(status="running")]
+            return running == ["holder"] and not await sql(url, "SELECT 1 FROM messages")
+
+        await engine.set_limit("api", concurrency=1)
+        for id, name in {"holder": "Limited", "queuer": "Limited", "claimer": "Claimer"}.items():
+            await engine.start(f"t.{name}", id=id)
+        await once(at_rest)
+    async with opened(url) as store:
+        assert await stuck_in(store) == []
+        await sql(url, "DELETE FROM actors WHERE id = 'holder'")
+        await sql(url, f"{END} id = 'claimer'")
+        assert sorted(await stuck_in(store)) == [("claimer", "lost-release"), ("holder", "lost-release")]
+        await store.post(message("release")._replace(kind="limit", recipient="api"))
+        assert await stuck_in(store) == [("claimer", "lost-release")]

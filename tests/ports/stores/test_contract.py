@@ -7,7 +7,16 @@ import sqlite3
 import asyncpg
 import pytest
 
-from ctrlflow.ports.store import INGRESS, NO_RUNNER, Changes, Deposed, IngressCursor, Member, StoredActor
+from ctrlflow.ports.store import (
+    INGRESS,
+    NO_FAMILY,
+    NO_RUNNER,
+    Changes,
+    Deposed,
+    IngressCursor,
+    Member,
+    StoredActor,
+)
 from tests.support.nats import refusal
 from tests.support.stores import actor, join, letter, message, once, sql
 from tests.support.xnl import flow, revision_of
@@ -263,6 +272,28 @@ async def test_a_guest_sees_only_the_families_of_interest(store):
     assert await store.due(guest, 1, 10) == await store.stranded(guest, "", 10) == rows[:1]
     await store.end_epoch(guest.epoch)
     assert await store.mail(await join(store, "next", [0], role="guest"), 10, MANY) == []
+
+
+async def test_shared_actors_are_any_guest_s_and_their_answers_stir_the_family_that_they_are_for(store):
+    guest = await join(store, partitions=[0], role="guest")
+    limit = actor("shared", wake_at=1, family=NO_FAMILY)._replace(kind="limit")
+    posted = [
+        message("1", family="theirs")._replace(kind="claim"),
+        message("2", family="theirs")._replace(kind="limit"),
+        message("3", family="theirs")._replace(kind="claim"),
+        message("4", family=NO_FAMILY, recipient="id-run"),
+    ]
+    rows, parts = [limit, actor("run", family="asked")], [("shared", "k", b"part")]
+    await store.commit(guest, 1, Changes(actors=rows, parts=parts, posted=posted))
+    first, _, third = (position for position, _ in await store.mail(guest, 10, MANY))
+    assert [await store.last_mail("claim", up_to) for up_to in (None, third - 1, first - 1)] == [
+        third,
+        first,
+        None,
+    ]
+    assert await store.due(guest, 1, 10) == await store.of_kind("limit", "", 10) == [limit]
+    assert [await store.part(("limit", limit.id), key) for key in "kx"] == [b"part", None]
+    assert [await store.is_quiet(0, family) for family in ("asked", "other")] == [False, True]
 
 
 async def test_quiet_means_no_mail_no_work_and_nothing_due(store):

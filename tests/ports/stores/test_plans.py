@@ -4,7 +4,7 @@ from itertools import product
 
 import pytest
 
-from ctrlflow.ports.store import INGRESS, Changes
+from ctrlflow.ports.store import INGRESS, UNLISTED, Changes
 from tests.support.stores import actor, join, message, once, opened, sql
 
 ROWS = 5000
@@ -13,7 +13,8 @@ ROWS = 5000
 def crowd():
     uids = [f"a{n:05}" for n in range(ROWS)]
     return Changes(
-        actors=[actor(uid, wake_at=10**6 + n, partition=n % 64) for n, uid in enumerate(uids)],
+        actors=[actor(uid, wake_at=10**6 + n, partition=n % 64) for n, uid in enumerate(uids)]
+        + [actor(UNLISTED + uid)._replace(kind="claim", definition="") for uid in uids],
         parts=[(uid, "", b"") for uid in uids] + [("a04000", uid, b"") for uid in uids],
         values=dict.fromkeys(uids, b""),
         holdings=[(uid, uid) for uid in uids],
@@ -24,11 +25,15 @@ def crowd():
 
 
 async def take_a_turn(store, lease, number):
-    uid, gone = f"z{number}", f"y{number}"
+    uid, gone = f"x{number}", f"y{number}"
     mail = await store.mail(lease, 3, 10**6)
     await store.load([("run", "id-a00001"), ("run", "id-a03000")])
     await store.glance([("run", "id-a00001"), ("run", "id-a04000")], 3)
     await store.last_seq("a04000")
+    await store.last_mail("claim")
+    await store.last_mail("claim", ROWS)
+    await store.part(("run", "id-a04000"), "a00001")
+    await store.of_kind("limit", "", 3)
     await store.find(("run", "id-a04000"))
     await store.seen([("a00001", "k"), ("a04000", "k")])
     await store.values(["a00001", "a04000"])

@@ -45,6 +45,14 @@ async def test_an_administrators_other_settings_stay(server, worker, plain):
     assert (config.description, config.max_age) == ("theirs", 60)
 
 
+async def test_an_ingress_that_lacks_a_subject_gains_it(worker, plain):
+    config = (await plain.jsm().stream_info("CTRLFLOW_INGRESS")).config
+    config.subjects.remove("ctrlflow.correlate")
+    await plain.jsm().update_stream(config)
+    await worker.create_streams()
+    assert (await plain.jetstream().publish("ctrlflow.correlate", b"{}")).stream == "CTRLFLOW_INGRESS"
+
+
 @pytest.mark.parametrize(
     ("jetstream", "config"),
     [(False, ""), (True, "accounts { A { users: [{user: u, password: p}] } }, no_auth_user: u")],
