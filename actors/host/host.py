@@ -207,7 +207,7 @@ class Host:
         for number, outcome, at in agenda.reports:
             if resident.tasks.pop(number, None):
                 actor.report(number, outcome, at)
-        verdicts = [(message, self._deliver(resident, message, seen, now)) for message in agenda.mail]
+        verdicts = [(m, self._deliver(resident, m, seen, now)) for m in agenda.mail] if agenda.mail else ()
         if actor.unsettled:
             actor.settle(now)
         summary = actor.summary()

@@ -107,7 +107,8 @@ class RunActor:
                 self._interpreter.strands.touch(strand)
 
     def take_commands(self, now: int) -> Sequence[tuple[int, Invoke]]:
-        return self._interpreter.take_commands(now) if self._interpreter else ()
+        interpreter = self._interpreter
+        return interpreter.dispatch.take(interpreter.state, now) if interpreter else ()
 
     @property
     def unsettled(self) -> bool:
@@ -245,11 +246,12 @@ class RunActor:
             )
             raise CtrlflowError("run-ended", message)
         if header.ended_at is None:
-            self._interpreter.cancel(Value(encode(cancel.reason)), cancel.force)
+            self._interpreter.endings.cancel_run(Value(encode(cancel.reason)), cancel.force)
 
     def _on_recall(self, recall: Recall) -> None:
         if self._interpreter and self.header.ended_at is None:
-            self._interpreter.cancel(Value(encode("Its caller no longer waits for it.")), recall.force)
+            reason = Value(encode("Its caller no longer waits for it."))
+            self._interpreter.endings.cancel_run(reason, recall.force)
         elif recall.caller:
             self.turn.messages.append(("run", recall.caller.run, Reply(recall.caller, "cancelled", NULL)))
 
@@ -260,7 +262,7 @@ class RunActor:
         assert past and header.result
         if not program or program.plan.profile != past.program.plan.profile:
             message = f"It cannot restart. {flow_not_found(header.flow, past.program.plan.profile).message}"
-            past.end("failed", FaultRecord("flow-not-found", message, False, "").as_value())
+            past.endings.end_run("failed", FaultRecord("flow-not-found", message, False, "").as_value())
             return
         past.write(dict.fromkeys(past.state))
         input, header.result, header.rare.restart = header.result, None, None

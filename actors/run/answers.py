@@ -69,7 +69,7 @@ def _on_reply(interpreter: Interpreter, strand: Strand, child: str, reply: Reply
             outcome = caused_by("child-failed", summary, path, [FaultRecord.of(result)], limits)
         case "cancelled":
             fault = FaultRecord("child-cancelled", f"The child run {child} was cancelled.", False, path)
-            outcome = interpreter.with_handler_faults(fault, handler_faults)
+            outcome = interpreter.endings.attach(fault, handler_faults)
         case None:
             outcome = FaultRecord("flow-not-found", decode(result.json), False, path)
     interpreter.answer_wait(strand, outcome, "child", now)

@@ -48,25 +48,25 @@ class Catalog:
         self._store = store
         # By their ids: the recent ones, and every one whose Program somebody holds.
         self.known: WeakValueDictionary[str, Flow] = WeakValueDictionary()
-        self._recent: dict[str, Flow] = {}  # the latest last
+        self.recent: dict[str, Flow] = {}  # the latest last
         self._recent_bytes = 0
         self._reading = asyncio.Lock()
         self._newest: dict[str, str] = {}
         self._trusted_until = 0.0
 
     async def revision(self, id: str) -> Flow:
-        flow = self._recent.get(id) or self.known.get(id)
+        flow = self.recent.get(id) or self.known.get(id)
         if not flow:
             async with self._reading:
                 flow = self.known.get(id) or Flow(id, await self._store.revision(id))
                 self.known[id] = flow
-        if not self._recent.pop(id, None):
+        if not self.recent.pop(id, None):
             self._recent_bytes += flow.size
-            while self._recent and (
-                len(self._recent) >= _MOST_RECENT or self._recent_bytes > _MOST_RECENT_BYTES
+            while self.recent and (
+                len(self.recent) >= _MOST_RECENT or self._recent_bytes > _MOST_RECENT_BYTES
             ):
-                self._recent_bytes -= self._recent.pop(next(iter(self._recent))).size
-        self._recent[id] = flow
+                self._recent_bytes -= self.recent.pop(next(iter(self.recent))).size
+        self.recent[id] = flow
         return flow
 
     async def look_ahead(self, program: Program) -> Program:

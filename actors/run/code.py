@@ -42,7 +42,8 @@ class CodeCaller(Caller):
             still_running.set(threads)
         try:
             function = await self._runner.load(flow.id, flow.revision, code)
-            result = await function(runtime, decode(command.input.json), decode(code.config))
+            config = {} if code.config == "{}" else decode(code.config)
+            result = await function(runtime, decode(command.input.json), config)
         except Fault as fault:
             result = fault
         except GeneratorExit:

@@ -34,14 +34,15 @@ class Dispatch:
 
     def take(self, state: Mapping[str, Value], now: int) -> list[tuple[int, Invoke]]:
         commands, strands, program = [], self._strands, self._strands.program
-        crowded = len(strands.calls) > self._most
+        crowded, timed = len(strands.calls) > self._most, strands.deadlines.soonest is not None
         for number, strand in self._those_that_fit() if crowded else strands.unstarted.items():
-            if strands.overdue(strand, now):
+            if timed and strands.overdue(strand, now):
                 continue
             wait, frame = strand.wait, strand.frames[-1]
             assert isinstance(wait, Calling)
             logic = program.logic[frame.statement]
-            callee, ambit = logic.callee(frame), self.ambit(strand) if logic.sheltered else self.inherited
+            callee = logic.callee(frame)
+            ambit = self.ambit(strand) if logic.sheltered else self.inherited
             if program.undoing and isinstance(callee.target, str) and callee.target in program.undoing:
                 strands.stragglers.watched[number] = (ambit.ensures, None)
             elif ambit.grace_ms is not None:

@@ -89,17 +89,17 @@ class _Driver:
             while winds_up or not awaited.cancelled():
                 header.reached = now
                 if self._unwanted:
-                    interpreter.cancel(NOTHING)
+                    interpreter.endings.cancel_run(NOTHING)
                 if interpreter.unsettled:
                     interpreter.settle(now)
-                for stop in turn.stops:
-                    self._stop(stop)
+                if turn.stops:
+                    self._stop(turn.stops)
                 if header.result and not interpreter.holds_up_its_caller:
                     failed = header.ending == "failed"
                     return FaultRecord.of(header.result) if failed else Answer(header.result)
                 exhausted = turn.fuel <= 0
                 turn.clear()
-                commands = interpreter.take_commands(now)
+                commands = interpreter.dispatch.take(interpreter.state, now)
                 deadline = interpreter.strands.deadlines.soonest
                 if len(commands) == 1 and not (tasks or deadline or exhausted or winds_up):
                     # Nothing could happen meanwhile, so this needs no task of its own.
@@ -134,6 +134,7 @@ class _Driver:
         self._tasks[number] = task
         task.add_done_callback(on_done)
 
-    def _stop(self, stop: Stop) -> None:
-        if watcher := stop_task(self._tasks.pop(stop.command, None), stop, self._clock):
-            self._track(stop.command, watcher)
+    def _stop(self, stops: list[Stop]) -> None:
+        for stop in stops:
+            if watcher := stop_task(self._tasks.pop(stop.command, None), stop, self._clock):
+                self._track(stop.command, watcher)

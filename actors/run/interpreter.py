@@ -1,13 +1,13 @@
 """The one interpreter of every control-flow profile. It is pure: time and outcomes are handed to it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 from ctrlflow.actors.host.actor import Turn
-from ctrlflow.actors.run.cancellations import Cancellations, Chore
-from ctrlflow.actors.run.commands import Ambit, Answer, Identity, Invoke, Outcome
+from ctrlflow.actors.run.commands import Ambit, Answer, Identity, Outcome
 from ctrlflow.actors.run.dispatch import Dispatch
+from ctrlflow.actors.run.endings import Endings
 from ctrlflow.actors.run.errands import Errands
-from ctrlflow.actors.run.events import call_ended, handler_ended, handler_started
+from ctrlflow.actors.run.events import call_ended
 from ctrlflow.actors.run.logic import (
     NOTHING,
     Context,
@@ -35,9 +35,8 @@ from ctrlflow.actors.run.state import (
 )
 from ctrlflow.actors.run.strands import Fork, Strands
 from ctrlflow.definitions.errors import CtrlflowError
-from ctrlflow.definitions.faults import FaultRecord, attachable, with_handler_faults
+from ctrlflow.definitions.faults import FaultRecord
 from ctrlflow.definitions.limits import Limits
-from ctrlflow.definitions.messages import Ending
 from ctrlflow.definitions.values import Value, too_large
 
 Move = tuple[Strand, Next | None]  # None when the strand has nothing more to do
@@ -62,8 +61,9 @@ class Interpreter:
         self.strands = Strands(program, header, turn, signals, Errands(run, header, turn))
         self.stragglers = self.strands.stragglers
         self.dispatch = Dispatch(run, self.strands, ambit, limits.max_run_steps)
-        self.cancellations = Cancellations(self.strands)
         self.context = Context(run.in_generation(run.uid), limits, header.call_depth)
+        self.endings = Endings(self.strands, self.context)
+        self.cancellations = self.endings.cancellations
         self.state: Mapping[str, Value] = {}  # replaced, never changed, since running code holds it
 
     def start(self, input: Value, now: int, path: str = "") -> None:
@@ -77,64 +77,42 @@ class Interpreter:
         self.cancellations.restore(self.strands.restore(strands))
         self.dispatch.restore()
 
-    def take_commands(self, now: int) -> list[tuple[int, Invoke]]:
-        return self.dispatch.take(self.state, now)
-
     def answer_call(self, number: int, outcome: Outcome | None, now: int) -> None:
         """There is no outcome for a call that was stopped, and has now ended or had its grace."""
-        strand = self.strands.calls.get(number)
-        if not strand and number in self.stragglers.stopped:
-            self.stragglers.end(number)
-            self.cancellations.on_call_ended(number)
-        if not strand or outcome is None or self.strands.overdue(strand, now):
+        strands = self.strands
+        strand = strands.calls.get(number)
+        if not strand or outcome is None:
+            if number in self.stragglers.stopped:
+                self.stragglers.end(number)
+                self.cancellations.on_call_ended(number)
             return
-        del self.strands.calls[number]
-        self.stragglers.watched.pop(number, None)
+        if strands.deadlines.soonest is not None and strands.overdue(strand, now):
+            return
+        del strands.calls[number]
+        if self.stragglers.watched:
+            self.stragglers.watched.pop(number, None)
         wait, frame, strand.wait = strand.wait, strand.frames[-1], None
         if isinstance(wait, Calling) and wait.slot:
-            self.strands.errands.withdraw(wait, frame, "ended")
+            strands.errands.withdraw(wait, frame, "ended")
         self.context.now = now
+        logic = self.program.logic[frame.statement]
         if self.program.tells_of_calls:
-            call_ended(self.turn, self.program.logic[frame.statement].callee(frame), outcome)
+            call_ended(self.turn, logic.callee(frame), outcome)
         if isinstance(outcome, Answer):
             if outcome.writes:
                 self.write(outcome.writes)
-            self._resume(strand, outcome.value)
+            self._follow(strand, logic.on_answer(frame, outcome.value, self.context))
         else:
-            self._resume(strand, outcome)
+            self._follow(strand, Raise(outcome))
 
     def answer_wait(self, strand: Strand, outcome: Value | FaultRecord, reason: str, now: int) -> None:
         self.context.now = now
         self.strands.close(strand, reason)
-        self._resume(strand, outcome)
-
-    def cancel(self, reason: Value, force: bool = False) -> None:
-        """A Return that waits for handlers stands: the Ensures around it have finished."""
-        pending = self.header.rare.cancelling
-        if pending and pending.then == "restart":
-            pending.then, pending.value = "cancelled", reason
-        if force:
-            self.header.rare.forced = True
-            self.cancellations.abandon()
-            self.stragglers.abandon()
-        if self.header.ending:
-            return
-        if force:
-            self._conclude(pending or Cancelling("cancelled", reason))
-        elif not pending and self._wind_up(Cancelling("cancelled", reason)):
-            self.turn.facts.append(("cancelling", self.turn.show("reason", reason)))
-
-    def end(self, ending: Ending, result: Value) -> None:
-        self.header.ending, self.header.result, self.header.rare.restart = ending, result, None
-        if ending == "failed":
-            self.strands.freeze()
+        frame = strand.frames[-1]
+        if isinstance(outcome, Value):
+            self._follow(strand, self.program.logic[frame.statement].on_answer(frame, outcome, self.context))
         else:
-            self.strands.cut(self.header.root, 0)
-
-    @property
-    def may_undo(self) -> bool:
-        """Whether a cancellation may have handlers or children to wait for."""
-        return bool(self.program.undoing) or self.strands.awaits_children
+            self._follow(strand, Raise(outcome))
 
     @property
     def holds_up_its_caller(self) -> bool:
@@ -160,9 +138,10 @@ class Interpreter:
             if self.strands.leftovers:
                 self.strands.clear_leftover()
             elif chore := self.cancellations.next_chore():
-                self._do(chore)
+                self._follow(chore.strand, self.endings.do(chore))
             elif self.stragglers.settled:
-                self._start_handler(self.stragglers.settled.popitem()[1])
+                _, strand = self.stragglers.settled.popitem()
+                self._follow(strand, self.endings.start_handler(strand))
             elif self.dispatch.stale:
                 self.dispatch.renew_a_slot()
             # Waits that open together are all open before any is offered a signal.
@@ -181,11 +160,6 @@ class Interpreter:
             else:
                 return
             self.turn.fuel -= 1
-
-    def with_handler_faults(self, fault: FaultRecord, more: Sequence[Value]) -> FaultRecord:
-        return (
-            with_handler_faults(fault, [*map(FaultRecord.of, more)], self.context.limits) if more else fault
-        )
 
     def write(self, writes: Mapping[str, Value | None]) -> None:
         state = dict(self.state)
@@ -214,18 +188,11 @@ class Interpreter:
             depth = next(n for n, held in enumerate(strand.frames, 1) if held is frame)
             self.strands.deadlines.remove(frame)
             frame.deadline = None
-            if self.may_undo:
+            if self.endings.may_wait:
                 self.cancellations.begin(strand, depth, Cancelling("deadline", NOTHING))
                 return
             self.strands.cut(strand, depth)
         self._follow(strand, self.program.logic[frame.statement].on_deadline(frame, self.context))
-
-    def _resume(self, strand: Strand, outcome: Value | FaultRecord) -> None:
-        frame = strand.frames[-1]
-        if isinstance(outcome, Value):
-            self._follow(strand, self.program.logic[frame.statement].on_answer(frame, outcome, self.context))
-        else:
-            self._follow(strand, Raise(outcome))
 
     def _follow(self, strand: Strand, move: Next | None) -> None:
         """Make moves until the strand, or the one that it hands over to, waits or ends."""
@@ -258,9 +225,9 @@ class Interpreter:
             elif isinstance(move, Raise):
                 strand, move = self._unwind(strand, move.fault)
             elif isinstance(move, Handled):
-                move = self._end_handler(strand, move.fault)
+                move = self.endings.end_handler(strand, move.fault)
             else:
-                self._end_flow(strand, move)
+                self.endings.end_flow(strand, move)
                 return
 
     def _begin(self, strand: Strand, statement: str, prefix: str, input: Value) -> Next:
@@ -315,8 +282,9 @@ class Interpreter:
         return self._leave_fork(fork, logic.on_joined(fork.frame, results, self.context))
 
     def _leave_fork(self, fork: Fork, move: Next) -> Move:
-        if fork.running and self.may_undo:
-            return self._cancel_fork(fork, move)
+        if fork.running and self.endings.may_wait:
+            self.endings.cancel_fork(fork, move)
+            return fork.strand, None
         self.strands.close(fork.strand, "cancelled")
         return fork.strand, move
 
@@ -331,100 +299,15 @@ class Interpreter:
                     return strand, move
                 fault = move.fault
             if not strand.number:
-                self.end("failed", fault.as_value())
+                self.endings.end_run("failed", fault.as_value())
                 return strand, None
             fork = self.strands.forks[strand.fork]
             if self.program.logic[fork.frame.statement].outlives_faults:
                 self.strands.cut(strand, 0)
                 strand.faulted = True
                 return self._end_strand(fork, strand, fault.as_value())
-            if fork.running > 1 and self.may_undo:
-                return self._cancel_fork(fork, Raise(fault))
+            if fork.running > 1 and self.endings.may_wait:
+                self.endings.cancel_fork(fork, Raise(fault))
+                return strand, None
             strand = fork.strand
             self.strands.touch(strand)
-
-    # The rest is for cancellations that wait for handlers.
-
-    def _cancel_fork(self, fork: Fork, move: Next) -> Move:
-        assert isinstance(move, Finish | Raise)
-        then = (
-            Cancelling("finish", move.value)
-            if isinstance(move, Finish)
-            else Cancelling("raise", move.fault.as_value())
-        )
-        self.cancellations.begin(fork.strand, len(fork.strand.frames), then)
-        return fork.strand, None
-
-    def _end_flow(self, strand: Strand, move: EndFlow) -> None:
-        for holder, _, frame in self.strands.outwards(strand) if self.program.undoing else ():
-            if frame.phase:
-                frame.phase = "passed"
-                self.strands.touch(holder)
-        self._wind_up(Cancelling(move.then, move.value))
-
-    def _wind_up(self, cancelling: Cancelling) -> bool:
-        """Cancel all that the run does. Returns whether its end must wait for that."""
-        if self.header.root.frames and self.may_undo:
-            self.cancellations.begin(self.header.root, 0, cancelling)
-            return True
-        self._conclude(cancelling)
-        return False
-
-    def _conclude(self, cancelling: Cancelling) -> None:
-        if cancelling.then == "restart":
-            self.header.rare.restart, self.header.result = "clearing", cancelling.value
-            self.strands.cut(self.header.root, 0)
-        elif cancelling.then == "cancelled":
-            self.header.rare.handler_faults = cancelling.handler_faults
-            self.end("cancelled", cancelling.value)
-        else:
-            self.end("completed", cancelling.value)
-
-    def _do(self, chore: Chore) -> None:
-        what, strand, depth = chore
-        self.strands.touch(strand)
-        if what == "go-on":
-            self._go_on(strand, depth, self.cancellations.conclude(strand, depth))
-        elif what == "undo":
-            frame = strand.frames[depth - 1]
-            if move := self.program.logic[frame.statement].on_cancel(frame):
-                self.strands.cut(strand, depth)
-                self._follow(strand, move)
-        elif isinstance(strand.wait, Delegating) and strand.wait.awaited:
-            self.strands.errands.recall(strand.wait, strand.frames[-1])
-        else:
-            self.strands.close(strand, "cancelled")
-
-    def _go_on(self, strand: Strand, depth: int, cancelling: Cancelling) -> None:
-        if not depth:
-            self._conclude(cancelling)
-            return
-        frame, move = strand.frames[depth - 1], None
-        if cancelling.then != "raise":  # which may fail the run, and that keeps its frames
-            self.strands.cut(strand, depth)
-        if cancelling.then == "finish":
-            self._follow(strand, Finish(cancelling.value))
-            return
-        if cancelling.then == "deadline":
-            move = self.program.logic[frame.statement].on_deadline(frame, self.context)
-        fault = move.fault if isinstance(move, Raise) else FaultRecord.of(cancelling.value)
-        self._follow(strand, Raise(self.with_handler_faults(fault, cancelling.handler_faults)))
-
-    def _start_handler(self, strand: Strand) -> None:
-        frame, strand.wait = strand.frames[-1], None
-        handler_started(self.turn, frame)
-        self._follow(strand, self.program.logic[frame.statement].handler(frame))
-
-    def _end_handler(self, strand: Strand, fault: FaultRecord | None) -> Next | None:
-        frame, faults = strand.frames[-1], [attachable(fault)] if fault else []
-        frame.phase = "handled"
-        handler_ended(self.turn, frame, fault)
-        canceller = self.cancellations.canceller(strand)
-        if not canceller:
-            return Raise(self.with_handler_faults(FaultRecord.of(frame.faults[0]), faults))
-        # Those of the handlers that ran further in must not go with the fault that is dropped here.
-        earlier = FaultRecord.of(frame.faults[0]).handler_faults if frame.faults else ()
-        canceller.cancelling.attach([*map(attachable, earlier), *faults])
-        self.strands.touch(canceller.strand)
-        self.cancellations.stir(strand)
-        return None

@@ -66,7 +66,8 @@ class RunKind:
     async def perform(self, command: Invoke) -> Outcome:
         target, path = command.callee.target, command.callee.path
         try:
-            flow = self._catalog.known[command.revision]  # since its interpreter has the program
+            # It is known at least, since its interpreter has the program.
+            flow = self._catalog.recent.get(command.revision) or self._catalog.known[command.revision]
             if not isinstance(target, Code):
                 return await self._call_instant(
                     command, flow if path == WHOLE_CALL else await self._instant(target)

@@ -144,7 +144,7 @@ class Strands:
 
     def call(self, strand: Strand, wait: Calling) -> None:
         strand.wait = wait
-        strand.frames[-1].number = number = self.header.next_number()
+        strand.frames[-1].number = self.header.numbered = number = self.header.numbered + 1
         self.calls[number] = self.unstarted[number] = strand
 
     def open(self, strand: Strand, wait: Wait, deadline: int | None) -> None:

@@ -126,8 +126,8 @@ def test_the_cases_are_the_manuals_codes_and_the_manual_has_all_that_the_source_
         for code in re.findall(r"`(.+?)`", codes)
         for retryable in outcomes[answer]
     }
-    # These take processes that die and a defect, and so are in tests/ops/isolation and test_containment.py.
-    elsewhere = {("step-crash-loop", False), ("internal-error", True)}
+    # These are in tests/ops/isolation, test_containment.py and tests/actors/limit.
+    elsewhere = {("step-crash-loop", False), ("internal-error", True), ("limit-queue-full", False)}
     assert {case[:2] for case in CASES if case[0] != "mine"} == stated - elsewhere
     source = "".join(
         file.read_text("utf-8")

@@ -1,0 +1,139 @@
+"""What follows when a run, or a part of it, is ended early: its handlers, and then whoever ended it."""
+
+from collections.abc import Sequence
+
+from ctrlflow.actors.run.cancellations import Cancellations, Chore
+from ctrlflow.actors.run.events import handler_ended, handler_started
+from ctrlflow.actors.run.logic import Context, EndFlow, Finish, Next, Raise
+from ctrlflow.actors.run.state import Cancelling, Delegating, Strand
+from ctrlflow.actors.run.strands import Fork, Strands
+from ctrlflow.definitions.faults import FaultRecord, attachable, with_handler_faults
+from ctrlflow.definitions.messages import Ending
+from ctrlflow.definitions.values import Value
+
+
+class Endings:
+    __slots__ = ("_context", "_header", "_program", "_strands", "cancellations")
+
+    def __init__(self, strands: Strands, context: Context) -> None:
+        self._strands = strands
+        self._header = strands.header
+        self._program = strands.program
+        self._context = context
+        self.cancellations = Cancellations(strands)
+
+    @property
+    def may_wait(self) -> bool:
+        """Whether a cancellation may have handlers or children to wait for. If not, it is a plain cut."""
+        return bool(self._program.undoing) or self._strands.awaits_children
+
+    def end_run(self, ending: Ending, result: Value) -> None:
+        self._header.ending, self._header.result, self._header.rare.restart = ending, result, None
+        if ending == "failed":
+            self._strands.freeze()
+        else:
+            self._strands.cut(self._header.root, 0)
+
+    def cancel_run(self, reason: Value, force: bool = False) -> None:
+        """A Return that waits for handlers stands: the Ensures around it have finished."""
+        pending, turn = self._header.rare.cancelling, self._strands.turn
+        if pending and pending.then == "restart":
+            pending.then, pending.value = "cancelled", reason
+        if force:
+            self._header.rare.forced = True
+            self.cancellations.abandon()
+            self._strands.stragglers.abandon()
+        if self._header.ending:
+            return
+        if force:
+            self._conclude(pending or Cancelling("cancelled", reason))
+        elif not pending and self._wind_up(Cancelling("cancelled", reason)):
+            turn.facts.append(("cancelling", turn.show("reason", reason)))
+
+    def end_flow(self, strand: Strand, move: EndFlow) -> None:
+        for holder, _, frame in self._strands.outwards(strand) if self._program.undoing else ():
+            if frame.phase:
+                frame.phase = "passed"
+                self._strands.touch(holder)
+        self._wind_up(Cancelling(move.then, move.value))
+
+    def cancel_fork(self, fork: Fork, move: Next) -> None:
+        """The fork makes this move once its strands have come to rest."""
+        if isinstance(move, Raise):
+            cancelling = Cancelling("raise", move.fault.as_value())
+        else:
+            assert isinstance(move, Finish)
+            cancelling = Cancelling("finish", move.value)
+        self.cancellations.begin(fork.strand, len(fork.strand.frames), cancelling)
+
+    def do(self, chore: Chore) -> Next | None:
+        """Returns the next move of the chore's strand, if it has one."""
+        what, strand, depth = chore
+        self._strands.touch(strand)
+        if what == "go-on":
+            return self._go_on(strand, depth, self.cancellations.conclude(strand, depth))
+        if what == "undo":
+            frame = strand.frames[depth - 1]
+            if move := self._program.logic[frame.statement].on_cancel(frame):
+                self._strands.cut(strand, depth)
+            return move
+        if isinstance(strand.wait, Delegating) and strand.wait.awaited:
+            self._strands.errands.recall(strand.wait, strand.frames[-1])
+        else:
+            self._strands.close(strand, "cancelled")
+        return None
+
+    def start_handler(self, strand: Strand) -> Next:
+        frame, strand.wait = strand.frames[-1], None
+        handler_started(self._strands.turn, frame)
+        return self._program.logic[frame.statement].handler(frame)
+
+    def end_handler(self, strand: Strand, fault: FaultRecord | None) -> Next | None:
+        frame, faults = strand.frames[-1], [attachable(fault)] if fault else []
+        frame.phase = "handled"
+        handler_ended(self._strands.turn, frame, fault)
+        canceller = self.cancellations.canceller(strand)
+        if not canceller:
+            return Raise(self.attach(FaultRecord.of(frame.faults[0]), faults))
+        # A fault gives way to the cancellation here, which takes over what was attached to it.
+        earlier = FaultRecord.of(frame.faults[0]).handler_faults if frame.faults else ()
+        canceller.cancelling.attach([*map(attachable, earlier), *faults])
+        self._strands.touch(canceller.strand)
+        self.cancellations.stir(strand)
+        return None
+
+    def attach(self, fault: FaultRecord, handler_faults: Sequence[Value]) -> FaultRecord:
+        if not handler_faults:
+            return fault
+        return with_handler_faults(fault, [*map(FaultRecord.of, handler_faults)], self._context.limits)
+
+    def _wind_up(self, cancelling: Cancelling) -> bool:
+        """Cancel all that the run does. Returns whether its end must wait for that."""
+        if self._header.root.frames and self.may_wait:
+            self.cancellations.begin(self._header.root, 0, cancelling)
+            return True
+        self._conclude(cancelling)
+        return False
+
+    def _conclude(self, cancelling: Cancelling) -> None:
+        if cancelling.then == "restart":
+            self._header.rare.restart, self._header.result = "clearing", cancelling.value
+            self._strands.cut(self._header.root, 0)
+        elif cancelling.then == "cancelled":
+            self._header.rare.handler_faults = cancelling.handler_faults
+            self.end_run("cancelled", cancelling.value)
+        else:
+            self.end_run("completed", cancelling.value)
+
+    def _go_on(self, strand: Strand, depth: int, cancelling: Cancelling) -> Next | None:
+        if not depth:
+            self._conclude(cancelling)
+            return None
+        if cancelling.then == "raise":  # with no cut: it may fail the run, which keeps its frames
+            return Raise(self.attach(FaultRecord.of(cancelling.value), cancelling.handler_faults))
+        self._strands.cut(strand, depth)
+        if cancelling.then == "finish":
+            return Finish(cancelling.value)
+        frame = strand.frames[-1]
+        move = self._program.logic[frame.statement].on_deadline(frame, self._context)
+        return Raise(self.attach(move.fault, cancelling.handler_faults)) if isinstance(move, Raise) else move
