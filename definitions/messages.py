@@ -199,6 +199,7 @@ Body = (
     | Claimed
     | SetLimit
 )
+_CORRELATING = (Correlate, Claim, Forward, Bounce)
 
 
 class Message(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
@@ -215,6 +216,14 @@ class Message(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
     @property
     def dedupe_key(self) -> str | None:
         return self.body.id if type(self.body) is Signal else None  # a claim remembers ids for itself
+
+    @property
+    def signal_at(self) -> int | None:
+        """If it takes a correlated signal towards its wait: the time from which ticks must let it pass."""
+        body = self.body
+        if not isinstance(body, _CORRELATING):
+            return None
+        return body.at if isinstance(body, Forward | Bounce) else self.at
 
 
 class Receipt(msgspec.Struct, frozen=True, omit_defaults=True):

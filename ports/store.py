@@ -95,6 +95,7 @@ class MessageRow(NamedTuple):
     recipient: str
     family: str
     message: bytes
+    signal_at: int | None = None
 
 
 class DeadLetter(NamedTuple):
@@ -172,8 +173,8 @@ class Store(Protocol):
     async def mail(self, lease: Lease, most: int, most_bytes: int) -> list[tuple[int, bytes]]:
         """The oldest messages with their positions. It ends with the one that passes `most_bytes`."""
 
-    async def last_mail(self, kind: str, up_to: int | None = None) -> int | None:
-        """The position of the newest message that waits for any shared actor of this kind."""
+    async def has_signal_under_way(self, lease: Lease, now: int) -> bool:
+        """Whether a message whose `signal_at` is no later waits, in any worker's partitions."""
 
     async def due(self, lease: Lease, now: int, most: int) -> list[ActorRow]: ...
 

@@ -11,7 +11,6 @@ class ClaimKind(SharedKind):
     name = "claim"
     header_type = Header
     part_type = Part
-    relays = True
 
     def create(self, id: str, uid: str) -> ClaimActor:
         return ClaimActor(Header(), (), self._limits)

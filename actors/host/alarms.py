@@ -17,15 +17,8 @@ _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.001, 0.1
 
 class Alarms:
     def __init__(
-        self,
-        lease: Lease,
-        host: Host,
-        catch_up: Callable[[], Awaitable[None]],
-        relays: Sequence[str],
-        around: Surroundings,
+        self, lease: Lease, host: Host, catch_up: Callable[[], Awaitable[None]], around: Surroundings
     ) -> None:
-        """`relays` are the kinds of actor that pass signals on."""
-        self._relays = relays
         self._lease = lease
         self._host = host
         self._catch_up = catch_up
@@ -56,7 +49,7 @@ class Alarms:
         soonest = await store.next_wake(self._lease)
         if soonest is not None and soonest <= now:
             await self._catch_up()  # so that no tick overtakes a signal that came in time
-            await self._wait_for_relays()
+            await self._wait_for_signals(now)
             while due := await store.due(self._lease, now, _TICKS_PER_COMMIT):
                 await self._host.commit_with(partial(self._tick, due, now))
                 if len(due) < _TICKS_PER_COMMIT:
@@ -69,16 +62,14 @@ class Alarms:
         if soonest is not None:
             self.note(soonest)
 
-    async def _wait_for_relays(self) -> None:
-        """Only for the mail that they have now, so that a steady flow holds up no tick."""
-        store = self._around.store
-        async with self._host.between_turns:  # a turn that began before the deadline may be writing to one
+    async def _wait_for_signals(self, now: int) -> None:
+        """Those that other actors pass on, hop by hop. Later ones do not count, so no flow starves a tick."""
+        async with self._host.between_turns:  # a turn that began before the deadline may be posting one
             pass
-        for kind in self._relays:
-            position, pause_s = await store.last_mail(kind), _FIRST_PAUSE_S
-            while position is not None:
-                await asyncio.sleep(pause_s)
-                position, pause_s = await store.last_mail(kind, position), min(2 * pause_s, _LONGEST_PAUSE_S)
+        pause_s = _FIRST_PAUSE_S
+        while await self._around.store.has_signal_under_way(self._lease, now):
+            await asyncio.sleep(pause_s)
+            pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
 
     def _tick(self, due: Sequence[ActorRow], now: int, batch: Batch) -> None:
         for row in due:

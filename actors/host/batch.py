@@ -24,7 +24,13 @@ _MAILBOX_BYTES = 16 * 1024
 
 def message_row(message: Message) -> MessageRow:
     return MessageRow(
-        message.id, partition_of(message.to), message.kind, message.to, message.family, encode(message)
+        message.id,
+        partition_of(message.to),
+        message.kind,
+        message.to,
+        message.family,
+        encode(message),
+        message.signal_at,
     )
 
 

@@ -31,8 +31,6 @@ class SharedActor:
 
 
 class SharedKind:
-    relays = False  # whether it passes signals on to runs, so that a tick must wait for its mail
-
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
 

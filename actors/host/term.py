@@ -13,7 +13,6 @@ from ctrlflow.actors.host.markers import Markers
 from ctrlflow.actors.host.outage import patiently
 from ctrlflow.actors.host.publisher import Publisher
 from ctrlflow.actors.host.receipts import Receipts
-from ctrlflow.actors.host.shared import SharedKind
 from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.ports.clock import wait_for_event
 from ctrlflow.ports.store import INGRESS, Lease
@@ -29,8 +28,7 @@ class Term:
         self.host = Host(kinds, lease, self.publisher, around)
         self.receipts = Receipts(around.subjects.replies(id))
         self._markers = Markers(self.receipts, around)
-        relays = [name for name, kind in kinds.items() if isinstance(kind, SharedKind) and kind.relays]
-        self.alarms = Alarms(lease, self.host, self.catch_up, relays, around)
+        self.alarms = Alarms(lease, self.host, self.catch_up, around)
         self.host.on_deadline = self.alarms.note
         self.held: set[int] = set()
         self._mailboxes = Mailboxes(self.held, self.host.check_mail, around)

@@ -115,9 +115,8 @@ class SqlStore:
     async def mail(self, lease: Lease, most: int, most_bytes: int) -> list[tuple[int, bytes]]:
         return await self._read("mail", **_scope(lease), most=most, most_bytes=most_bytes)
 
-    async def last_mail(self, kind: str, up_to: int | None = None) -> int | None:
-        found = await self._read("last_mail", kind=kind, up_to=_END_OF_TIME if up_to is None else up_to)
-        return next((position for (position,) in found), None)
+    async def has_signal_under_way(self, lease: Lease, now: int) -> bool:
+        return bool(await self._read("signal_under_way", **_scope(lease), now=now))
 
     async def due(self, lease: Lease, now: int, most: int) -> list[ActorRow]:
         return await self._actors("due", **_scope(lease), now=now, most=most)

@@ -56,7 +56,8 @@ INSERT INTO holdings (uid, digest) {rows text text} ON CONFLICT DO NOTHING
 INSERT INTO facts (partition, uid, seq, event) {rows bigint text bigint bytea}
 
 -- name: put_messages
-INSERT INTO messages (id, partition, kind, recipient, family, message) {rows text bigint text text text bytea}
+INSERT INTO messages (id, partition, kind, recipient, family, message, signal_at)
+{rows text bigint text text text bytea bigint}
 
 -- name: consume_messages
 DELETE FROM messages WHERE position IN ({keys bigint})
@@ -132,10 +133,11 @@ SELECT position, message FROM messages WHERE position IN (
     WHERE earlier_bytes < :most_bytes)
 ORDER BY position
 
--- name: last_mail
--- A range in place of an equality leaves the planner only one index that gives the order.
-SELECT position FROM messages WHERE (kind, position) <= (:kind, :up_to) AND kind >= :kind AND kind != 'run'
-ORDER BY kind DESC, position DESC LIMIT 1
+-- name: signal_under_way
+SELECT 1 FROM messages WHERE signal_at <= :now AND (:everyone OR kind != 'run' OR EXISTS (
+    SELECT 1 FROM actors JOIN interests ON interests.family = actors.family
+    WHERE actors.kind = messages.kind AND actors.id = messages.recipient))
+ORDER BY signal_at LIMIT 1
 
 -- name: due
 SELECT * FROM actors WHERE wake_at <= :now

@@ -187,31 +187,52 @@ async def test_an_early_signal_wins_over_a_date_that_has_passed(world):
     assert (answered.output, unanswered.fault["code"]) == ("early", "timeout")
 
 
-async def test_a_tick_waits_for_the_mail_that_claims_had_and_for_no_more(world, monkeypatch):
+class Lag:
+    """Leaves the mail of some actors unread, as a worker that is behind would."""
+
+    def __init__(self, world, *ids):
+        self.ids, self._looks = set(ids), asyncio.Queue()
+        store = world.engine._station.around.store
+        self._mail, store.mail = store.mail, self._others_mail
+        self._under_way, store.has_signal_under_way = store.has_signal_under_way, self._noted
+
+    async def holds_the_ticks_back(self):
+        return all([await self._looks.get() for _ in range(5)])
+
+    async def _others_mail(self, *arguments):
+        return [row for row in await self._mail(*arguments) if json.loads(row[1])["to"] not in self.ids]
+
+    async def _noted(self, *arguments):
+        self._looks.put_nowait(under_way := await self._under_way(*arguments))
+        return under_way
+
+
+async def test_a_tick_waits_for_earlier_signals_and_for_no_later_ones(world):
     run = await world.run(job(more="timeoutMs = 5000"), {"key": "k"})
     sleeper = await world.run("<Timer #nap { durationMs = 5000 }>", name="t.Nap")
-    store = world.engine._station.around.store
-    mail, last_mail, looks = store.mail, store.last_mail, asyncio.Queue()
-    slow = {claim_id("pay", key) for key in ("k", "later")}  # as if on a worker that is behind
-
-    async def mail_but_theirs(*arguments):
-        return [row for row in await mail(*arguments) if json.loads(row[1])["to"] not in slow]
-
-    async def noted(*arguments):
-        looks.put_nowait(position := await last_mail(*arguments))
-        return position
-
-    monkeypatch.setattr(store, "mail", mail_but_theirs)
-    monkeypatch.setattr(store, "last_mail", noted)
+    lag = Lag(world, claim_id("pay", "k"), claim_id("pay", "later"))
     await call_back(world, "k", "in time", settle=False)
     world.clock.advance(6000)
-    for _ in range(5):
-        assert await looks.get() is not None
+    assert await lag.holds_the_ticks_back()
+    world.clock.advance(1)
     await call_back(world, "later", settle=False)
-    slow.remove(claim_id("pay", "k"))
+    lag.ids.remove(claim_id("pay", "k"))
     assert (await world.engine.result(run.id)).output == "in time"
     assert (await world.engine.result(sleeper.id)).status == "completed"
-    slow.clear()
+
+
+async def test_a_signal_on_its_way_back_from_another_wait_still_wins(world):
+    await world.deploy(job(more='timeoutMs = "input://ms"'))
+    await world.start(input={"key": "k", "ms": 60_000}, id="first")
+    lag = Lag(world, claim_id("pay", "k"))
+    await call_back(world, "k", "in time", settle=False)
+    await world.engine.cancel("first")
+    await world.engine.start("t.Flow", {"key": "k", "ms": 5000}, id="second")
+    lag.ids = {"first"}  # to which the signal is now forwarded
+    world.clock.advance(6000)
+    assert await lag.holds_the_ticks_back()
+    lag.ids.clear()
+    assert (await world.engine.result("second")).output == "in time"
 
 
 async def test_the_forward_has_the_signal_s_trace_and_the_broker_s_time(world):

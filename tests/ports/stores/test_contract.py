@@ -280,17 +280,15 @@ async def test_shared_actors_are_any_guest_s_and_their_answers_stir_the_family_t
     posted = [
         message("1", family="theirs")._replace(kind="claim"),
         message("2", family="theirs")._replace(kind="limit"),
-        message("3", family="theirs")._replace(kind="claim"),
-        message("4", family=NO_FAMILY, recipient="id-run"),
+        message("3", family="theirs")._replace(kind="claim", signal_at=7),
+        message("4", family=NO_FAMILY, recipient="id-run")._replace(signal_at=5),
     ]
     rows, parts = [limit, actor("run", family="asked")], [("shared", "k", b"part")]
     await store.commit(guest, 1, Changes(actors=rows, parts=parts, posted=posted))
-    first, _, third = (position for position, _ in await store.mail(guest, 10, MANY))
-    assert [await store.last_mail("claim", up_to) for up_to in (None, third - 1, first - 1)] == [
-        third,
-        first,
-        None,
-    ]
+    assert [data for _, data in await store.mail(guest, 10, MANY)] == [b"1", b"2", b"3"]
+    assert [await store.has_signal_under_way(guest, now) for now in (6, 7)] == [False, True]
+    worker = guest._replace(role="worker")
+    assert [await store.has_signal_under_way(worker, now) for now in (4, 5)] == [False, True]
     assert await store.due(guest, 1, 10) == await store.of_kind("limit", "", 10) == [limit]
     assert [await store.part(("limit", limit.id), key) for key in "kx"] == [b"part", None]
     assert [await store.is_quiet(0, family) for family in ("asked", "other")] == [False, True]

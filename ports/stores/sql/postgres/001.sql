@@ -113,9 +113,10 @@ CREATE TABLE messages (
     kind text COLLATE "C" NOT NULL,
     recipient text COLLATE "C" NOT NULL,
     family text COLLATE "C" NOT NULL,
-    message bytea NOT NULL
+    message bytea NOT NULL,
+    signal_at bigint
 ) WITH (vacuum_truncate = off);
-CREATE INDEX messages_to_shared_actors ON messages (kind, position) WHERE kind != 'run';
+CREATE INDEX messages_with_signals ON messages (signal_at) WHERE signal_at IS NOT NULL;
 
 CREATE TABLE seen (
     uid text COLLATE "C" NOT NULL,

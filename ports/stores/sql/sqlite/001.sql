@@ -104,9 +104,10 @@ CREATE TABLE messages (
     kind TEXT NOT NULL,
     recipient TEXT NOT NULL,
     family TEXT NOT NULL,
-    message BLOB NOT NULL
+    message BLOB NOT NULL,
+    signal_at INTEGER
 );
-CREATE INDEX messages_to_shared_actors ON messages (kind, position) WHERE kind != 'run';
+CREATE INDEX messages_with_signals ON messages (signal_at) WHERE signal_at IS NOT NULL;
 
 CREATE TABLE seen (
     uid TEXT NOT NULL,
