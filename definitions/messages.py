@@ -2,7 +2,7 @@
 
 import hashlib
 import zlib
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Raw
@@ -13,6 +13,8 @@ PARTITIONS = 64
 NULL = Raw(b"null")
 
 Ending = Literal["completed", "failed", "cancelled"]
+# By site: how often an Ensure has been undone or, for a call, the Undos of the flow that it calls.
+Undos = dict[str, Any]
 
 
 def partition_of(id: str) -> int:
@@ -89,6 +91,7 @@ class Call(Content, frozen=True):
     call_depth: int
     key_root: str = ""  # what its idempotency keys derive from, so that they outlast the caller's Retry
     grace_ms: int | None = None  # of the caller's Ensure, whose handler waits for the child's steps too
+    undos: Undos | None = None  # of earlier attempts; None unless a Retry is around the call
 
 
 class Recall(Content, frozen=True):
@@ -105,6 +108,7 @@ class Reply(Content, frozen=True):
     ending: Ending | None
     result: Raw  # the output, or the fault
     handler_faults: tuple[Raw, ...] = ()  # of a child that was cancelled
+    undos: Undos | None = None
 
 
 class Renew(Content, frozen=True):

@@ -11,7 +11,8 @@ from ctrlflow.actors.run.events import OUTCOME_BYTES, run_ended
 from ctrlflow.actors.run.interpreter import Interpreter
 from ctrlflow.actors.run.program import Program
 from ctrlflow.actors.run.signals import Signals
-from ctrlflow.actors.run.state import Calling, Field, Header, KeptSignal, Part, Strand
+from ctrlflow.actors.run.state import Calling, Field, Header, KeptSignal, Part, Site, Strand
+from ctrlflow.actors.run.undone import Undone
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.faults import FaultRecord
 from ctrlflow.definitions.limits import Limits, setting
@@ -59,12 +60,14 @@ class RunActor:
         self._flows = flows
         self._limits = limits
         self._signals = Signals(self.turn)
+        self._undone = Undone(self.turn, {} if header.rare.retried else None, header.rare.generation)
         self._interpreter: Interpreter | None = None
 
     def restore(self, program: Program | None, parts: Sequence[Part]) -> None:
         for signal in sorted((p for p in parts if isinstance(p, KeptSignal)), key=lambda kept: kept.number):
             self._signals.keep(signal)
         if program:
+            self._undone.restore(part for part in parts if isinstance(part, Site))
             strands = [part for part in parts if isinstance(part, Strand)]
             self._interpret(program).restore(strands, [part for part in parts if isinstance(part, Field)])
 
@@ -118,7 +121,7 @@ class RunActor:
         if self.header.ending:
             clearing = bool(self._signals.kept or self._interpreter.strands.leftovers)
             return self.header.ended_at is None and (clearing or not self._interpreter.holds_up_its_caller)
-        return self._interpreter.unsettled or self.header.rare.restart == "clearing"
+        return self._interpreter.unsettled or self._may_renew
 
     def settle(self, now: int) -> None:
         if not self._interpreter:
@@ -133,7 +136,7 @@ class RunActor:
             clearing = self._signals.kept or self._interpreter.strands.leftovers
             if not (clearing or self._interpreter.holds_up_its_caller):
                 self._finish(now)
-        elif self.header.rare.restart == "clearing" and not self._interpreter.strands.leftovers:
+        elif self._may_renew and not self._interpreter.strands.leftovers:
             # By mail, which brings the newest revision with it, and lets every other run have its turn.
             self.header.rare.restart = "asked"
             self.turn.messages.append(("run", self.id, Renew(self.header.flow)))
@@ -182,6 +185,9 @@ class RunActor:
             return
         self.header.caller, self.header.call_depth = call.caller, call.call_depth
         self.header.rare.key_root, self.header.rare.grace_ms = call.key_root, call.grace_ms
+        if call.undos is not None:
+            self.header.rare.retried = True
+            self._undone.borrow(call.undos)
         self._begin(program, Value(bytes(call.input)), message, now)
 
     def _begin(self, program: Program, input: Value, message: Message, now: int) -> None:
@@ -204,7 +210,9 @@ class RunActor:
         header = self.header
         run = Identity(self.id, self.uid, header.started_at, header.rare.generation, header.rare.key_root)
         ambit = OPEN_AMBIT if header.rare.grace_ms is None else Ambit(grace_ms=header.rare.grace_ms)
-        self._interpreter = Interpreter(run, ambit, program, header, self.turn, self._signals, self._limits)
+        self._interpreter = Interpreter(
+            run, ambit, program, header, self.turn, self._signals, self._undone, self._limits
+        )
         return self._interpreter
 
     def _on_signal(self, signal: Signal, at: int, now: int) -> None:
@@ -267,9 +275,16 @@ class RunActor:
         past.write(dict.fromkeys(past.state))
         input, header.result, header.rare.restart = header.result, None, None
         header.rare.generation, header.revision = header.rare.generation + 1, program.revision
+        self._undone.start_generation(header.rare.generation)
         restarted = {"generation": header.rare.generation, "revision": header.revision}
         self.turn.facts.append(("restarted", restarted | self.turn.show("input", input, OUTCOME_BYTES)))
         self._interpret(program).start(input, now)
+
+    @property
+    def _may_renew(self) -> bool:
+        """The next generation would know nothing of this one's stopped steps."""
+        assert self._interpreter
+        return self.header.rare.restart == "clearing" and not self._interpreter.holds_up_its_caller
 
     def _give_back(self, answer: Answer) -> None:
         if isinstance(answer, Forward):
@@ -284,8 +299,10 @@ class RunActor:
         run_ended(self.turn, header)
         if header.caller:
             faults = tuple(fault.raw for fault in header.rare.handler_faults)
-            reply = Reply(header.caller, header.ending, header.result.raw, faults)
+            reply = Reply(header.caller, header.ending, header.result.raw, faults, self._undone.borrowed)
             self.turn.messages.append(("run", header.caller.run, reply))
+        if header.ending != "failed":
+            self._undone.forget_all()
 
     def _ended(self) -> CtrlflowError:
         return CtrlflowError("run-ended", f"The run {self.id!r} has already ended as {self.header.ending}.")

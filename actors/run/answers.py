@@ -49,6 +49,7 @@ def _on_forward(interpreter: Interpreter, strand: Strand, wait: Listening, forwa
 
 
 def _on_reply(interpreter: Interpreter, strand: Strand, child: str, reply: Reply, at: int, now: int) -> None:
+    interpreter.context.undone.take_back(strand.frames[-1].path, reply.undos)
     handler_faults = [Value(bytes(fault)) for fault in reply.handler_faults]
     if canceller := interpreter.cancellations.canceller(strand):
         canceller.cancelling.attach(handler_faults)

@@ -70,9 +70,9 @@ class Catalog:
         return flow
 
     async def look_ahead(self, program: Program) -> Program:
-        """Note which of the flows that it calls lead to an Ensure, as they are deployed now."""
+        """Note which of the flows that it calls must be awaited if cancelled, as they are deployed now."""
         for name in program.calls:
-            if name not in program.undoing and await self._leads_to_an_ensure(name):
+            if name not in program.undoing and await self._has_to_wind_up(name):
                 program.undoing |= {name, program.plan.flow}
         return program
 
@@ -86,7 +86,8 @@ class Catalog:
             newest |= await self._store.deployed(unknown)
         return {name: newest[name] for name in names if name in newest}
 
-    async def _leads_to_an_ensure(self, name: str) -> bool:
+    async def _has_to_wind_up(self, name: str) -> bool:
+        """Whether it leads to an Ensure, or to a claim that the caller's next try may want."""
         names, seen = [name], {name}
         while names:
             ids, names = (await self.current(names)).values(), []
@@ -97,7 +98,7 @@ class Catalog:
                     raise
                 except CtrlflowError:  # unreadable, so a call to it starts nothing
                     continue
-                if program.undoing:
+                if program.undoing or program.claims:
                     return True
                 names += [called for called in program.calls if called not in seen]
                 seen.update(program.calls)

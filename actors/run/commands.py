@@ -6,6 +6,7 @@ import msgspec
 
 from ctrlflow.actors.run.logic import Callee
 from ctrlflow.definitions.faults import FaultRecord
+from ctrlflow.definitions.messages import Undos
 from ctrlflow.definitions.values import Value
 from ctrlflow.ports.clock import Millis, SystemClock
 
@@ -29,6 +30,7 @@ class Ambit(msgspec.Struct, frozen=True, gc=False):
     ensures: tuple[str, ...] = ()  # their paths, the nearest first
     grace_ms: int | None = None
     fault: Value | None = None
+    undos: tuple[int, ...] = ()  # how often each of the Ensures has been undone
 
 
 OPEN_AMBIT = Ambit()
@@ -44,6 +46,7 @@ class Invoke(msgspec.Struct, gc=False):
     interruptions: int
     ambit: Ambit = OPEN_AMBIT
     now: Callable[[], Millis] = SystemClock().now  # whoever carries it out puts the engine's clock here
+    lent: Undos | None = None  # an instant flow adds to this, since a cancelled one has no outcome
 
 
 class Answer(msgspec.Struct, gc=False):

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from ctrlflow.actors.run.commands import Ambit, Identity, Invoke
 from ctrlflow.actors.run.state import Calling, Queuing, Slot, Strand
 from ctrlflow.actors.run.strands import Strands
+from ctrlflow.actors.run.undone import Undone
+from ctrlflow.definitions.messages import Undos
 from ctrlflow.definitions.values import Value
 
 # A slot that is used later than this after its grant could be part of a burst.
@@ -14,12 +16,14 @@ _MOST_DELAYS = 3
 
 
 class Dispatch:
-    __slots__ = ("_most", "_run", "_strands", "inherited", "stale")
+    __slots__ = ("_most", "_run", "_strands", "_undone", "inherited", "lent", "stale")
 
-    def __init__(self, run: Identity, strands: Strands, inherited: Ambit, most: int) -> None:
+    def __init__(self, run: Identity, strands: Strands, undone: Undone, inherited: Ambit, most: int) -> None:
         self._run = run
         self._strands = strands
+        self._undone = undone
         self._most = most
+        self.lent: dict[int, tuple[str, Undos | None]] = {}  # to instant calls under way, with their paths
         self.inherited = inherited  # from the caller
         self.stale: list[int] = []  # calls that were stored with a slot, and must ask for another
 
@@ -43,17 +47,18 @@ class Dispatch:
             logic = program.logic[frame.statement]
             callee = logic.callee(frame)
             ambit = self.ambit(strand) if logic.sheltered else self.inherited
+            depth, cut = strands.header.call_depth, wait.interruptions
+            command = Invoke(self._run, program.revision, callee, frame.value, state, depth, cut, ambit)
             if program.undoing and isinstance(callee.target, str) and callee.target in program.undoing:
+                command.lent = self._undone.lend(frame.path)
+                self.lent[number] = (frame.path, command.lent)
                 strands.stragglers.watched[number] = (ambit.ensures, None)
             elif ambit.grace_ms is not None:
                 strands.stragglers.watched[number] = (ambit.ensures, ambit.grace_ms)
             if wait.slot and wait.slot.delays:
                 wait.slot.delays = 0
                 strands.touch(strand)
-            depth, cut = strands.header.call_depth, wait.interruptions
-            commands.append(
-                (number, Invoke(self._run, program.revision, callee, frame.value, state, depth, cut, ambit))
-            )
+            commands.append((number, command))
         if not crowded:
             strands.unstarted.clear()
         return commands
@@ -69,7 +74,9 @@ class Dispatch:
             grace_ms = self._strands.program.logic[ensures[0].statement].statement.grace_ms
         if led_here := next((frame for frame in frames if frame.faults or frame.handling), None):
             fault = led_here.faults[-1] if led_here.faults else None
-        return Ambit((*(frame.path for frame in ensures), *self.inherited.ensures), grace_ms, fault)
+        paths = [frame.path for frame in ensures]
+        undos = (*map(self._undone.count, paths), *self.inherited.undos)
+        return Ambit((*paths, *self.inherited.ensures), grace_ms, fault, undos)
 
     def on_grant(self, strand: Strand, at: int, now: int) -> None:
         strands, queuing = self._strands, strand.wait

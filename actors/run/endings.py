@@ -91,6 +91,7 @@ class Endings:
     def end_handler(self, strand: Strand, fault: FaultRecord | None) -> Next | None:
         frame, faults = strand.frames[-1], [attachable(fault)] if fault else []
         frame.phase = "handled"
+        self._context.undone.note(frame.path)
         handler_ended(self._strands.turn, frame, fault)
         canceller = self.cancellations.canceller(strand)
         if not canceller:

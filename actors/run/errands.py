@@ -4,7 +4,7 @@ from ctrlflow.actors.host.actor import Turn
 from ctrlflow.actors.run.commands import Ambit, Identity
 from ctrlflow.actors.run.keys import idempotency_key
 from ctrlflow.actors.run.state import Calling, Delegating, Frame, Header, Listening, Queuing, Wait
-from ctrlflow.definitions.messages import Acquire, Call, Caller, Claim, Recall, Release, claim_id
+from ctrlflow.definitions.messages import Acquire, Call, Caller, Claim, Recall, Release, Undos, claim_id
 from ctrlflow.definitions.plan import CallFlow
 
 
@@ -16,11 +16,11 @@ class Errands:
         self._header = header
         self._send = turn.messages.append
 
-    def call(self, child: str, statement: CallFlow, frame: Frame, ambit: Ambit) -> None:
+    def call(self, child: str, statement: CallFlow, frame: Frame, ambit: Ambit, undos: Undos | None) -> None:
         caller, depth = self._caller(frame.number), self._header.call_depth + 1
         key_root = idempotency_key(self._run, ambit, frame.path)
         call = Call(
-            statement.flow, statement.profile, frame.value.raw, caller, depth, key_root, ambit.grace_ms
+            statement.flow, statement.profile, frame.value.raw, caller, depth, key_root, ambit.grace_ms, undos
         )
         self._send(("run", child, call))
 

@@ -14,6 +14,7 @@ from ctrlflow.actors.run.logic import NOTHING
 from ctrlflow.actors.run.program import WHOLE_CALL, Program
 from ctrlflow.actors.run.signals import Signals
 from ctrlflow.actors.run.state import Header
+from ctrlflow.actors.run.undone import Undone
 from ctrlflow.definitions.faults import FaultRecord
 from ctrlflow.definitions.limits import Limits
 from ctrlflow.ports.clock import Clock
@@ -68,7 +69,9 @@ class _Driver:
         self._perform = perform
         self._clock = clock
         header, turn = Header(call_depth=call.call_depth + (call.callee.path != WHOLE_CALL)), Turn()
-        self._interpreter = Interpreter(call.run, call.ambit, program, header, turn, Signals(turn), limits)
+        self._interpreter = Interpreter(
+            call.run, call.ambit, program, header, turn, Signals(turn), Undone(turn, call.lent), limits
+        )
         self._tasks: dict[int, asyncio.Task[Outcome] | asyncio.Task[None]] = {}
         self._finished: list[tuple[int, asyncio.Task[Any]]] = []
         self._stirred = asyncio.Event()

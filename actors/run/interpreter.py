@@ -34,6 +34,7 @@ from ctrlflow.actors.run.state import (
     Strand,
 )
 from ctrlflow.actors.run.strands import Fork, Strands
+from ctrlflow.actors.run.undone import Undone
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.faults import FaultRecord
 from ctrlflow.definitions.limits import Limits
@@ -51,6 +52,7 @@ class Interpreter:
         header: Header,
         turn: Turn,
         signals: Signals,
+        undone: Undone,
         limits: Limits,
     ) -> None:
         self.run = run
@@ -60,8 +62,8 @@ class Interpreter:
         self.signals = signals
         self.strands = Strands(program, header, turn, signals, Errands(run, header, turn))
         self.stragglers = self.strands.stragglers
-        self.dispatch = Dispatch(run, self.strands, ambit, limits.max_run_steps)
-        self.context = Context(run.in_generation(run.uid), limits, header.call_depth)
+        self.dispatch = Dispatch(run, self.strands, undone, ambit, limits.max_run_steps)
+        self.context = Context(run.in_generation(run.uid), limits, header.call_depth, undone)
         self.endings = Endings(self.strands, self.context)
         self.cancellations = self.endings.cancellations
         self.state: Mapping[str, Value] = {}  # replaced, never changed, since running code holds it
@@ -79,6 +81,8 @@ class Interpreter:
 
     def answer_call(self, number: int, outcome: Outcome | None, now: int) -> None:
         """There is no outcome for a call that was stopped, and has now ended or had its grace."""
+        if self.dispatch.lent and number in self.dispatch.lent:
+            self.context.undone.take_back(*self.dispatch.lent.pop(number))
         strands = self.strands
         strand = strands.calls.get(number)
         if not strand or outcome is None:
@@ -116,9 +120,8 @@ class Interpreter:
 
     @property
     def holds_up_its_caller(self) -> bool:
-        """Having ended, it has steps left for which the handler of a caller's Ensure must wait."""
-        sheltered = self.dispatch.inherited.grace_ms is not None
-        return sheltered and bool(self.stragglers.stopped) and self.header.ending != "completed"
+        """It has stopped steps for which the handler of a caller's Ensure must wait."""
+        return self.dispatch.inherited.grace_ms is not None and bool(self.stragglers.stopped)
 
     @property
     def unsettled(self) -> bool:
@@ -251,7 +254,7 @@ class Interpreter:
         wait.awaited = ambit.grace_ms is not None or called.flow in self.program.undoing
         self.strands.open(strand, wait, move.deadline)
         if not self.strands.overdue(strand, self.context.now):
-            self.strands.errands.call(wait.child, called, frame, ambit)
+            self.strands.errands.call(wait.child, called, frame, ambit, self.context.undone.lend(frame.path))
 
     def _leave_body(self, strand: Strand, output: Value) -> Move:
         if strand.frames:

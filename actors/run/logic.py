@@ -7,6 +7,7 @@ from typing import Generic, Literal, TypeVar
 import msgspec
 
 from ctrlflow.actors.run.state import Frame, Wait
+from ctrlflow.actors.run.undone import Undone
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.faults import FaultRecord
 from ctrlflow.definitions.limits import Limits
@@ -63,10 +64,11 @@ class Callee(msgspec.Struct, gc=False):
 class Context:
     """What a statement may know of its run."""
 
-    __slots__ = ("call_depth", "limits", "now", "uid")
+    __slots__ = ("call_depth", "limits", "now", "uid", "undone")
 
-    def __init__(self, uid: str, limits: Limits, call_depth: int) -> None:
+    def __init__(self, uid: str, limits: Limits, call_depth: int, undone: Undone) -> None:
         self.uid = uid
+        self.undone = undone
         self.limits = limits
         self.call_depth = call_depth
         self.now = 0

@@ -6,7 +6,7 @@ from typing import Any
 
 from ctrlflow.actors.run.logic import Logic
 from ctrlflow.actors.run.statements import LOGIC
-from ctrlflow.definitions.plan import Body, CallFlow, Ensure, Fallback, Plan, Statement
+from ctrlflow.definitions.plan import Body, CallFlow, Ensure, ExternalJob, Fallback, Plan, Statement
 
 # The id, and so the path, of the one statement in the stored run of an instant flow.
 WHOLE_CALL = ""
@@ -23,7 +23,8 @@ class Program:
             self.logic[statement.id] = LOGIC[type(statement)](statement, following, sheltered)
         statements = [statement for statement, _, _ in _walk(plan.body)]
         self.calls = tuple({s.flow: None for s in statements if isinstance(s, CallFlow)})
-        # Of this flow and those that it calls, the ones that lead to an Ensure. The catalog adds to it.
+        self.claims = any(isinstance(s, ExternalJob) and s.correlate for s in statements)
+        # Of this flow and those that it calls, the ones that are awaited if cancelled. The catalog adds more.
         self.undoing = {plan.flow} if any(isinstance(s, Ensure) for s in statements) else set()
         self.source: object = None  # what it was made from, which must last as long as it does
 

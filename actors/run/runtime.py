@@ -10,7 +10,8 @@ import msgspec
 import structlog
 
 from ctrlflow.actors.run.commands import Invoke
-from ctrlflow.actors.run.keys import ATTEMPT, idempotency_key
+from ctrlflow.actors.run.keys import idempotency_key
+from ctrlflow.actors.run.undone import ATTEMPT
 from ctrlflow.definitions.facts import moment
 from ctrlflow.definitions.faults import Fault
 from ctrlflow.definitions.limits import Limits

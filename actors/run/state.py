@@ -9,7 +9,7 @@ from typing import Literal
 import msgspec
 
 from ctrlflow.definitions.faults import MOST_HANDLER_FAULTS
-from ctrlflow.definitions.messages import Caller, Ending, Origin
+from ctrlflow.definitions.messages import Caller, Ending, Origin, Undos
 from ctrlflow.definitions.values import Value
 
 
@@ -140,7 +140,19 @@ class Field(Stored, tag=2):
     value: Value
 
 
-Part = Strand | KeptSignal | Field
+class Site(Stored, tag=3):
+    """An Ensure that has been undone, or a call in which one has, while a Retry may enter it again."""
+
+    retry: str
+    name: str
+    undos: int | Undos
+
+    @staticmethod
+    def key_of(name: str) -> str:
+        return f"undone/{name}"
+
+
+Part = Strand | KeptSignal | Field | Site
 
 
 class Rare(msgspec.Struct, omit_defaults=True):
@@ -149,6 +161,7 @@ class Rare(msgspec.Struct, omit_defaults=True):
     scope: str | None = None
     key_root: str = ""
     grace_ms: int | None = None  # of the Ensure that its caller called it in
+    retried: bool = False  # a Retry is around its caller's call
     generation: int = 0
     restart: Literal["clearing", "asked"] | None = None  # between generations; `result` is the next input
     cancelling: Cancelling | None = None

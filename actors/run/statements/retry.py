@@ -1,15 +1,20 @@
 import math
 
-from ctrlflow.actors.run.logic import Context, Enter, Logic, Next, Raise, Suspend
+from ctrlflow.actors.run.logic import Context, Enter, Finish, Logic, Next, Raise, Suspend
 from ctrlflow.actors.run.state import Frame, Sleeping
 from ctrlflow.definitions import plan
 from ctrlflow.definitions.faults import FaultRecord
+from ctrlflow.definitions.values import Value
 
 
 class Retry(Logic[plan.Retry]):
     def begin(self, frame: Frame, run: Context) -> Next:
         frame.count += 1
         return Enter(self.statement.body, frame.value, f"{frame.path}@{frame.count}")
+
+    def on_body(self, frame: Frame, output: Value, run: Context) -> Next:
+        run.undone.forget(frame.path)
+        return Finish(output)
 
     def on_fault(self, frame: Frame, fault: FaultRecord, run: Context) -> Next:
         if not fault.retryable or frame.count == self.statement.max_attempts:

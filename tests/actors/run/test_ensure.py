@@ -314,7 +314,7 @@ async def test_an_application_that_cancels_its_call_waits_for_the_handler(world)
     ],
 )
 @pytest.mark.parametrize("scheme", ["work", "instant"])
-async def test_a_retry_keeps_a_key_unless_it_is_outside_the_ensure(world, scheme, body, child, distinct):
+async def test_a_retry_keeps_a_key_unless_a_handler_has_undone_it(world, scheme, body, child, distinct):
     keys = []
 
     def charge(runtime, input, config):
@@ -328,6 +328,40 @@ async def test_a_retry_keeps_a_key_unless_it_is_outside_the_ensure(world, scheme
     await world.run(body.replace("CHILD", call("t.Child", scheme)).replace("STEP", charging), charge=charge)
     await world.start()
     assert (len(keys), len(set(keys))) == (6, 2 * distinct)
+
+
+@pytest.mark.parametrize("where", ["here", "work", "instant"])
+async def test_only_work_that_was_undone_is_done_anew(world, where):
+    """The charge faults, is then cut off by a Timeout, and at last stands while shipping fails twice."""
+    keys, shipped = [], []
+
+    async def charge(runtime, input, config):
+        keys.append(runtime.idempotency_key)
+        if len(keys) == 1:
+            raise ConnectionError
+        if len(keys) == 2:
+            await world.hold(runtime)
+
+    def ship(runtime, input, config):
+        shipped.append(runtime.idempotency_key)
+        if len(shipped) < 3:
+            raise ConnectionError
+
+    work = ensure("e", timeout(step("a", "charge"), "never", 60_000)) + step("b", "ship")
+    if where != "here":
+        await world.deploy(work, "t.Child", root=ROOTS[where == "instant"], charge=charge, ship=ship)
+        work = call("t.Child", where)
+    attempts = f"<Retry #r {{ maxAttempts = 5 backoffMs = 5000 }} [ {timeout(work)} ]>"
+    run = await world.run(attempts + wait("end"), charge=charge, ship=ship)
+    for _ in range(4):
+        await world.restart()
+        await world.advance(seconds=5)
+        await world.advance(seconds=1)
+    assert [keys.index(key) for key in keys] == [0, 1, 2, 2, 2]
+    assert (len(shipped), len(set(shipped)), run.status) == (3, 1, "waiting")
+    assert world.sql("SELECT key FROM parts WHERE uid IN (SELECT uid FROM actors WHERE id = ?)", run.id) == [
+        ("",)
+    ]
 
 
 async def test_runtime_fault_is_the_one_that_led_there(world):
