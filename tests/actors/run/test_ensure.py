@@ -339,15 +339,15 @@ async def test_only_work_that_was_undone_is_done_anew(world, where):
         keys.append(runtime.idempotency_key)
         if len(keys) == 1:
             raise ConnectionError
-        if len(keys) == 2:
-            await world.hold(runtime)
+        return 60_000 if len(keys) == 2 else 0
 
     def ship(runtime, input, config):
         shipped.append(runtime.idempotency_key)
         if len(shipped) < 3:
             raise ConnectionError
 
-    work = ensure("e", timeout(step("a", "charge"), "never", 60_000)) + step("b", "ship")
+    pause = f'<{"Delay" if where == "instant" else "Timer"} #pause {{ durationMs = "input://" }}>'
+    work = ensure("e", step("a", "charge") + pause) + step("b", "ship")
     if where != "here":
         await world.deploy(work, "t.Child", root=ROOTS[where == "instant"], charge=charge, ship=ship)
         work = call("t.Child", where)
