@@ -25,6 +25,7 @@ from ctrlflow.ops.nats_server import find_program
 MEASURES = {
     "peers": comparison.compare,
     "waiting": waiting.waiting_runs,
+    "claims": waiting.open_claims,
     "timers": waiting.due_timers,
     "long": large_runs.long_runs,
     "wide": large_runs.wide_runs,

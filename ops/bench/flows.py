@@ -21,6 +21,7 @@ _DURABLE = {
     "Chain": runs_of("add_one", STEPS),
     "PlainChain": runs_of("add_one_plainly", STEPS),
     "Waiter": '<ExternalJob #wait { signalKind = "bench" signalKey = "go" }>',
+    "Claimer": '<ExternalJob #wait { signalKind = "bench" signalKey = "input://" correlate = true }>',
     "Loop": _until_zero("count_down"),
     "SlowLoop": _until_zero("pause", "count_down"),
     "Items": (

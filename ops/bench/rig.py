@@ -20,7 +20,7 @@ from ctrlflow.ops.lab.workers import WorkerProcess
 from ctrlflow.ops.settings import Options
 
 POLL_S = 0.02
-_SIGNAL = encode({"signalKind": "bench", "signalKey": "go", "payload": 1})
+_SIGNAL = {"signalKind": "bench", "signalKey": "go", "payload": 1}
 _STARTS_PER_WAVE = 5000
 
 
@@ -72,7 +72,7 @@ class Rig:
         return {}
 
     async def start(self, flow: str, input: object = None, id: str | None = None) -> str:
-        id = id or f"run-{next(self._ids)}"
+        id = id or self._new_id()
         await self.connection.publish(
             f"ctrlflow.start.{id}", encode({"flow": f"bench.{flow}", "input": input})
         )
@@ -80,21 +80,28 @@ class Rig:
 
     async def run(self, flow: str, input: object = None) -> Any:
         """The output, as the run's last event tells it."""
-        id = f"run-{next(self._ids)}"
+        id = self._new_id()
         output = self._expect(id)
         await self.start(flow, input, id)
         return await output
 
     async def signal(self, id: str) -> Any:
         output = self._expect(id)
-        await self.connection.publish(f"ctrlflow.signal.{id}", _SIGNAL)
+        await self.connection.publish(f"ctrlflow.signal.{id}", encode(_SIGNAL))
+        return await output
+
+    async def correlate(self, id: str) -> Any:
+        """For a run that has claimed its own id as the key."""
+        output = self._expect(id)
+        await self.connection.publish("ctrlflow.correlate", encode(_SIGNAL | {"signalKey": id, "id": id}))
         return await output
 
     async def start_many(self, flow: str, number: int) -> Sequence[str]:
-        """Returns once all have started, which they have when a run that was sent after them has ended."""
+        """Each gets its id as input. They have all started when a run that was sent after them has ended."""
         ids, waves = [], []
         for sent in range(0, number, _STARTS_PER_WAVE):
-            ids += [await self.start(flow) for _ in range(min(_STARTS_PER_WAVE, number - sent))]
+            wave = [self._new_id() for _ in range(min(_STARTS_PER_WAVE, number - sent))]
+            ids += [await self.start(flow, id, id) for id in wave]
             waves.append(asyncio.create_task(self.run("Loop", 0)))
             if len(waves) > 1:
                 await waves.pop(0)
@@ -106,6 +113,9 @@ class Rig:
         self.completed += 1
         if output := self._awaited.pop(event.subject, None):
             output.set_result(event.data.output)
+
+    def _new_id(self) -> str:
+        return f"run-{next(self._ids)}"
 
     def _expect(self, id: str) -> asyncio.Future[Any]:
         output = self._awaited[id] = asyncio.get_running_loop().create_future()

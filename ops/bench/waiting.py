@@ -4,13 +4,14 @@ import asyncio
 import statistics
 import time
 from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack
 from random import Random
 
 import psutil
 
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.limits import MIB
-from ctrlflow.ops.bench.figures import Figure
+from ctrlflow.ops.bench.figures import Figure, ratio
 from ctrlflow.ops.bench.flows import write_flow
 from ctrlflow.ops.bench.rig import open_rig
 from ctrlflow.ops.bench.sampling import expect, timed
@@ -46,6 +47,33 @@ async def waiting_runs(trial: Trial) -> AsyncIterator[Figure]:
             expect(await rig.signal(id), 1)
             restarts.append(time.perf_counter() - began)
         yield Figure(f"{size:,} waiting runs: from a new process to a signal served", "s", restarts)
+
+
+async def open_claims(trial: Trial) -> AsyncIterator[Figure]:
+    """Two deployments are up at once and take turns, so that a noisy machine treats both alike."""
+    sizes, folder, chance = (trial.scaled(100_000), trial.scaled(1_000_000)), trial.fresh_folder(), Random(0)
+    async with AsyncExitStack() as stack:
+        rigs = []
+        for place, size in enumerate(sizes):
+            rig = await stack.enter_async_context(open_rig(folder / str(place)))
+            await rig.add_worker()
+            ids = await rig.start_many("Claimer", size)
+            rigs.append((rig, chance.sample(ids, min(size, _SIGNALS * trial.rounds))))
+        await asyncio.sleep(_AT_REST_S)
+        medians = []
+        for round in range(trial.rounds):
+            pairs = zip(*(ids[round :: trial.rounds] for _, ids in rigs), strict=False)
+            delays = [
+                [await timed(rig.correlate(id)) for (rig, _), id in zip(rigs, pair, strict=True)]
+                for pair in pairs
+            ]
+            medians.append([statistics.median(each) * 1000 for each in zip(*delays, strict=True)])
+    few, many = (
+        Figure(f"{size:,} open claims: correlated signal to result", "ms", samples)
+        for size, samples in zip(sizes, zip(*medians, strict=True), strict=True)
+    )
+    for figure in (few, many, ratio("A correlated signal, among ten times the claims", many, few)):
+        yield figure
 
 
 async def due_timers(trial: Trial) -> AsyncIterator[Figure]:
