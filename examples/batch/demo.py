@@ -12,8 +12,9 @@ DOCUMENTS = [{"name": f"invoice-{n}.txt", "text": f"Invoice {n}: {n * 7} mugs"} 
 with staged("batch") as stage:
     # A request arrives a little after its slot is given, so up to `concurrency` slip into the next second.
     stage.client.set_limit("scanner", rate=f"{RATE - CONCURRENCY}/s", concurrency=CONCURRENCY)
-    runs = [stage.client.start("archive.Scan", {"documents": DOCUMENTS[n::10]}) for n in range(10)]
-    items = [item for run in runs for item in stage.client.result(run.id).output]
+    for n in range(10):
+        stage.client.start("archive.Scan", {"documents": DOCUMENTS[n::10]}, id=f"folder-{n}")
+    items = [item for n in range(10) for item in stage.client.result(f"folder-{n}").output]
     record = stage.provider_when(lambda record: not record["unsent"])
     dead_letters = list(stage.client.dead_letters())
 

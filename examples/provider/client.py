@@ -3,11 +3,14 @@
 import asyncio
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPConnection, HTTPException
 from urllib.parse import urlsplit
 
 from ctrlflow import Fault
+
+THREADS = ThreadPoolExecutor(32)  # since http.client blocks. With an async HTTP library, you need none
 
 
 async def ask(runtime, verb, **request):
@@ -24,7 +27,8 @@ async def ask(runtime, verb, **request):
 
 async def send(runtime, verb, request):
     """The key makes it safe to send again, after a crash or by a Retry."""
-    return await asyncio.to_thread(post, os.environ["PROVIDER_URL"], verb, request, runtime.idempotency_key)
+    url, key = os.environ["PROVIDER_URL"], runtime.idempotency_key
+    return await asyncio.wrap_future(THREADS.submit(post, url, verb, request, key))
 
 
 def post(url, path, request, key=""):

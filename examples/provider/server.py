@@ -14,7 +14,6 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import nats
-
 from provider.books import Books
 
 

@@ -1,0 +1,60 @@
+import re
+
+import pytest
+
+from tests.examples.saga_trials import FATAL, HARMLESS, STEPS, UNDOES, Trial, Trials
+
+
+def complaints(trials):
+    return [trial.complaint for trial in trials if trial.complaint]
+
+
+@pytest.mark.timeout(300)
+async def test_every_failure_cancellation_and_crash_ends_all_done_or_all_undone(world):
+    trials = await Trials(world).begin()
+    uncrashed = await trials.with_every_cancellation()
+    assert complaints(uncrashed) == []
+    assert {trial.failure for trial in uncrashed} == {*HARMLESS, *FATAL}
+    assert {trial.cancel[0] for trial in uncrashed if trial.cancel} == {*STEPS, "callback", *UNDOES}
+
+    crashed = await trials.with_every_crash(uncrashed)
+    assert complaints(crashed)[:5] == []
+    points = sum(len(trial.crash_points) for trial in uncrashed)
+    struck = sum(trial.crashed for trial in crashed)
+    print(f"{len(uncrashed)} failures and cancellations, crashed at {struck} of their {points} points")
+    # A point is gone if two commits of the first trial were one in the second.
+    assert struck > 0.95 * points > 2500
+    assert world.sql("SELECT id FROM actors WHERE status = 'claimed'") == []
+
+
+async def test_a_callback_after_the_undo_becomes_a_dead_letter(world):
+    trials = await Trials(world).begin()
+    [trial] = await trials.run([Trial("callback after the undo")])
+    await world.advance(hours=25)
+    assert trial.ledger == ["reserve", "charge", "refund", "release"]
+    assert await world.dead_letters() == ["claim-not-found"]
+
+
+async def test_the_trials_catch_a_missing_handler(world):
+    trials = await Trials(world).begin(lambda text: re.sub(r"<OnCancel .*\n.*#recall.*", "", text))
+    [trial] = await trials.run([Trial("none", cancel=("ship", 1, "after"))])
+    assert "'ship', 'refund', 'release']" in trial.complaint
+
+
+async def test_the_trials_catch_a_provider_that_ignores_keys(world):
+    trials = await Trials(world).begin()
+    answer = trials.books.answer
+    trials.books.answer = lambda verb, key, request: answer(verb, object(), request)
+    [trial] = await trials.run([Trial("none", crash=("before", 3))])
+    assert trial.complaint and trial.ledger[:3] == ["reserve", "charge", "charge"]
+
+
+async def test_the_trials_catch_a_provider_that_takes_a_request_after_its_undo(world):
+    class Forgetful(set):
+        def add(self, _):
+            pass
+
+    trials = await Trials(world).begin()
+    trials.books._closed = Forgetful()
+    [trial] = await trials.run([Trial("charge delayed")])
+    assert trial.complaint and trial.ledger == ["reserve", "release", "charge"]
