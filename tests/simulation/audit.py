@@ -1,14 +1,16 @@
 """The checks that hold once all has come to rest. Each yields the rules that were broken, and how."""
 
 import json
-import re
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from ctrlflow.definitions.facts import timestamp
-from tests.support.reference import essence
-
-_MARK = re.compile(rb"<\d+>")
+from tests.simulation.audit_calls import audit_calls
+from tests.simulation.audit_claims import audit_claims
+from tests.simulation.audit_ensures import audit_ensures
+from tests.simulation.audit_limits import audit_limit
+from tests.simulation.ledger import marks_in
+from tests.simulation.virtual_time import milliseconds
 
 
 class Sent(NamedTuple):
@@ -24,14 +26,17 @@ def audit(cluster, senders):
     sent, letters = defaultdict(list), defaultdict(list)
     for taking in ledger.takings:
         if taking.subject != cluster.subjects.marker:
-            verb, run = cluster.subjects.read_outside(taking.subject)
-            mark = _MARK.search(taking.data)[0].decode()
+            verb, run = _read_subject(cluster.subjects, taking.subject)
+            [mark] = marks_in(taking.data)
             sent[run].append(Sent(verb, json.loads(taking.data), mark, taking.at, taking.wiped))
     for subject, body in disk.rows("SELECT subject, body FROM dead_letters"):
-        letters[cluster.subjects.read_outside(subject)[1]].append(body)
+        letters[_read_subject(cluster.subjects, subject)[1]].append(body)
+    correlated, unclaimed = sent.pop(None, []), letters.pop(None, [])
+    direct = {message.body.get("signalKey") for messages in sent.values() for message in messages}
     checks = [_nothing_left(ledger, disk), _all_published(ledger)]
+    checks.append(audit_claims(cluster, correlated, unclaimed, direct))
     for run in {**sent, **letters}:
-        buried = Counter(mark.decode() for body in letters[run] for mark in _MARK.findall(body))
+        buried = Counter(marks_in(*letters[run]))
         checks.append(_starts_and_cancels(ledger, run, sent[run], buried))
         signals = [message for message in sent[run] if message.verb == "signal"]
         if run in senders.collectors:
@@ -40,33 +45,20 @@ def audit(cluster, senders):
             checks.append(_deadline(ledger, run, signals, buried))
         else:
             checks.append(_jobs(ledger, run, signals, letters[run]))
-    checks += [_outcome(ledger, run, case.expected, sent[run]) for run, case in senders.cases.items()]
+    limited = []
+    for run, case in senders.cases.items():
+        cancels = {message.body["force"] for message in sent[run] if message.verb == "cancel"}
+        checks.append(audit_calls(ledger, run, case.expected, cancels))
+        checks.append(audit_ensures(ledger, run, case.expected, cancels))
+        limited += [address for address, call in case.expected.calls.items() if call.limited]
+    checks.append(audit_limit(ledger, cluster.limit, limited))
     for check in checks:
         for rule, detail in check:
             ledger.fault(rule, detail)
 
 
-def outcome(ledger, run):
-    ending = ledger.endings[run]
-    if ending.what == "failed":
-        return ending.what, essence(ending.data["fault"])
-    return ending.what, ending.data.get("output")
-
-
-def _outcome(ledger, run, expected, sent):
-    ending, result = outcome(ledger, run)
-    committed = {path for of, path in ledger.results if of == run}
-    if stray := committed - expected.calls.keys():
-        yield "wrong-outcome", f"{run} called {sorted(stray)}, which it must not reach"
-    if ending == "cancelled" and any(message.verb == "cancel" for message in sent):
-        return
-    if (ending, result) != (expected.ending, expected.result):
-        yield (
-            "wrong-outcome",
-            f"{run} is {ending} with {result}, not {expected.ending} with {expected.result}",
-        )
-    elif skipped := {path for path, sure in expected.calls.items() if sure} - committed:
-        yield "wrong-outcome", f"{run} has no result for {sorted(skipped)}"
+def _read_subject(subjects, subject):
+    return ("correlate", None) if subject == subjects.correlate else subjects.read_outside(subject)
 
 
 def _nothing_left(ledger, disk):
@@ -78,9 +70,14 @@ def _nothing_left(ledger, disk):
         if opened != closed:
             yield "outlives-run", f"{run} opened the waits {opened} and closed {closed}"
     if rows := disk.rows(
-        "SELECT id FROM actors WHERE coalesce(runner, wake_at) IS NOT NULL OR ended_at IS NULL"
+        "SELECT id FROM actors "
+        "WHERE kind = 'run' AND (coalesce(runner, wake_at) IS NOT NULL OR ended_at IS NULL)"
     ):
         yield "outlives-run", f"{rows} have not ended, or still have work or a timer"
+    if rows := disk.rows("SELECT id FROM actors WHERE status = 'claimed'"):
+        yield "claim-leaked", f"{rows} are still claimed"
+    if rows := disk.rows("SELECT key FROM parts WHERE key LIKE 'ticket/%'"):
+        yield "slot-leaked", f"{rows} still hold a slot, or queue for one"
     if rows := disk.rows("SELECT message FROM messages"):
         yield "outlives-run", f"the messages {rows} still wait"
     # Only a failed run keeps its strands.
@@ -105,6 +102,8 @@ def _starts_and_cancels(ledger, run, sent, buried):
     cancelled = bool(history) and history[-1].what == "cancelled"
     for message in sent:
         applied = {"start": bool(history), "cancel": cancelled}.get(message.verb)
+        if message.body.get("force") and history and message.at <= milliseconds(history[-1].at):
+            continue  # a run that has reached a Return loses its handlers to it, and completes
         if applied is False and not (message.wiped or buried[message.mark]):
             yield "message-lost", f"{message} to {run}"
         if applied and message.verb == "start" and buried[message.mark]:
@@ -138,8 +137,12 @@ def _deadline(ledger, run, signals, buried):
 
 def _jobs(ledger, run, signals, letters):
     """Every id among the signals has closed one wait, or is a dead letter."""
+    keys = {signal.body.get("signalKey") for signal in signals}
     closed = [
-        e for e in ledger.histories.get(run, []) if e.what == "wait.closed" and e.data["reason"] == "signal"
+        wait
+        for what, _, wait, _ in ledger.histories.get(run, [])
+        if what == "wait.closed" and wait["reason"] == "signal"
+        if wait["signalKey"] in keys or not wait.get("correlate")
     ]
     buried = {
         body.get("id") or body["unheard-of"]

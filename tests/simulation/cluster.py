@@ -4,6 +4,7 @@ import asyncio
 import json
 import traceback
 from contextvars import copy_context
+from math import inf
 from random import Random
 
 import structlog
@@ -18,10 +19,12 @@ from ctrlflow.actors.run.code import CodeCaller
 from ctrlflow.actors.run.kind import RunKind
 from ctrlflow.actors.run.runtime import Provisions
 from ctrlflow.definitions.limits import Limits
+from ctrlflow.definitions.messages import Message, partition_of
 from ctrlflow.definitions.revision import Revision
 from ctrlflow.definitions.subjects import Subjects
+from ctrlflow.definitions.values import encode
 from ctrlflow.ports.brokers.memory import Hub, MemoryBroker
-from ctrlflow.ports.store import INGRESS
+from ctrlflow.ports.store import INGRESS, NO_FAMILY, MessageRow
 from ctrlflow.ports.stores.sql_store import SqlStore
 from tests.simulation.broker import BrokerLink, Server
 from tests.simulation.database import DatabaseLink, Disk
@@ -29,22 +32,28 @@ from tests.simulation.ledger import Ledger
 from tests.simulation.virtual_time import PROCESS, VirtualClock, VirtualLoop
 from tests.simulation.weather import Weather
 from tests.support.random_steps import FUNCTIONS, HANG
+from tests.support.reference_terms import LIMIT
 
 
 class Process:
     def __init__(self, name, cluster):
         self.name = name
-        self.alive = True
+        self.died = inf
         self.frozen = None
+        self.thaws = []
         self.context = copy_context()
         self.context.run(PROCESS.set, self)
         self.broker = BrokerLink(cluster.server, self, cluster.weather)
+
+    @property
+    def alive(self):
+        return self.died == inf
 
 
 class WorkerProcess(Process):
     def __init__(self, name, cluster, role):
         super().__init__(name, cluster)
-        self._cluster = cluster
+        self._cluster, self._time = cluster, asyncio.get_running_loop().time
         self.database = DatabaseLink(cluster.disk, self, cluster.weather, cluster.ledger)
         self.after_write = lambda queries: None  # called between a write and its answer
         self.role, self.draining = role, False
@@ -65,13 +74,13 @@ class WorkerProcess(Process):
             if self.alive:
                 self._cluster.ledger.fault("worker-died", f"{self.name}\n{traceback.format_exc()}")
         finally:
-            self.alive = False
+            self.died = min(self.died, self._time())
             await self.broker.inner.close()
 
     def kill(self):
         """Its links are cut first, so that nothing it does on the way out reaches anyone."""
         self._note("is killed")
-        self.alive = False
+        self.died = min(self.died, self._time())
         asyncio.get_running_loop().thaw(self)
         self.task.cancel()
 
@@ -79,6 +88,7 @@ class WorkerProcess(Process):
         if self.alive and self.frozen is None:
             self._note(f"freezes for {seconds:.3f} s")
             self.frozen, loop = [], asyncio.get_running_loop()
+            self.thaws.append(self._time() + seconds)
             loop.call_later(seconds, loop.thaw, self, context=self._cluster.outside.context)
 
     def drain(self):
@@ -98,12 +108,22 @@ class WorkerProcess(Process):
         cluster = self._cluster
 
         async def call(runtime, input, config):
-            if self.alive:
-                cluster.ledger.began(self, runtime.run_id, runtime.path)
-            if code.export == HANG:
+            if not self.alive:
                 await asyncio.Event().wait()
-            await asyncio.sleep(config.get("seconds") or cluster.step_s())
-            return cluster.functions[code.export](runtime, input, config)
+            execution = cluster.ledger.began(self, runtime, input)
+            try:
+                if code.export == HANG:
+                    await asyncio.Event().wait()
+                await asyncio.sleep(config.get("seconds") or cluster.step_s())
+                return cluster.functions[code.export](runtime, input, config)
+            except asyncio.CancelledError:
+                execution.told = self._time()
+                if self.alive and "stop_s" in config:
+                    self._note(f"tells {execution.address} to stop, which takes {config['stop_s']} s")
+                    await asyncio.sleep(config["stop_s"])
+                raise
+            finally:
+                execution.ended = self._time()
 
         return call
 
@@ -125,6 +145,7 @@ class Cluster:
         self.outside = Process("outside", self)
         self.functions = dict(FUNCTIONS)
         self.step_s = lambda: 0.01
+        self.limit = None
         self._started = []
 
     @property
@@ -138,6 +159,12 @@ class Cluster:
 
     async def deploy(self, *plans):
         await self.store.deploy({plan.flow: Revision(plan, "manifest.xnl", "", {}) for plan in plans})
+
+    async def set_limit(self, setting):
+        self.limit, message = setting, Message("set", "limit", LIMIT, self.clock.now(), setting, NO_FAMILY)
+        await self.store.post(
+            MessageRow("set", partition_of(LIMIT), "limit", LIMIT, NO_FAMILY, encode(message))
+        )
 
     async def send(self, verb, run, **body):
         await self.outside.broker.submit(self.subjects.outside(verb, run), json.dumps(body).encode())

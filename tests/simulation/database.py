@@ -44,6 +44,8 @@ class DatabaseLink:
         self._weather = weather
         self._ledger = ledger
         self.down = False
+        self.decided = 0.0  # when it first tried its latest commit of any actor
+        self._commit = None
 
     async def read(self, query):
         self._check(self._weather.store_refusals)
@@ -53,6 +55,8 @@ class DatabaseLink:
 
     async def write(self, queries):
         sent_at = asyncio.get_running_loop().time()
+        if any(query.name == "put_parts" for query in queries) and queries[0].parameters != self._commit:
+            self._commit, self.decided = queries[0].parameters, sent_at
         await asyncio.sleep(self._weather.latency())
         self._check(self._weather.store_refusals)
         results = await self._disk.write(queries)

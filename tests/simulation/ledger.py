@@ -1,14 +1,23 @@
 """What the broker, the database and the steps saw happen, written down without asking any worker."""
 
 import asyncio
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import msgspec
 
-ENDINGS = ("completed", "failed", "cancelled")
-RESULTS = ("step.completed", "step.failed", "predicate.answered", "items.selected")
+from ctrlflow.definitions.messages import Message
+from tests.simulation.diary import ENDINGS, RESULTS, Diary
+
+_MARK = re.compile(rb"<\d+>")
+_read_message = msgspec.json.Decoder(Message).decode
+
+
+def marks_in(*bodies):
+    """A sender marks every copy of every message."""
+    return [mark.decode() for body in bodies for mark in _MARK.findall(body)]
 
 
 class Breach(NamedTuple):
@@ -33,6 +42,7 @@ class Event(NamedTuple):
     what: str
     seq: int
     data: dict
+    at: float  # when it was committed or published
 
 
 class Ledger:
@@ -41,11 +51,14 @@ class Ledger:
         self._time = asyncio.get_running_loop().time
         self.trace = []
         self.faults = []
+        self.covered = Counter()  # what the audits saw happen
+        self.diary = Diary(disk)
         self.takings = []
+        self.messages = []  # all that workers have posted
         self.steps = []  # process, run and path, as each begins
         self.stored = {}  # every Fact by its id
         self.histories = defaultdict(list)  # by run
-        self.results = {}  # by run and path: the kind of Fact that holds it
+        self.results = {}  # by run and path, in its present generation: the kind of Fact that holds it
         self.endings = {}  # by run
         self.stream = []  # every event that reached the broker, repeats and all
         self.on_event = lambda run, event: None
@@ -55,6 +68,9 @@ class Ledger:
 
     def note(self, what):
         self.trace.append(f"{self._time():10.6f} {what}")
+
+    def now_ms(self):
+        return self._clock.now()
 
     def fault(self, rule, detail):
         self.faults.append(Breach(rule, detail))
@@ -68,8 +84,14 @@ class Ledger:
     def written(self, process, queries, sent_at):
         self.note(f"{process.name} writes {' '.join(query.name for query in queries)}")
         epoch = next((query.parameters["epoch"] for query in queries if query.name == "renew"), None)
-        if epoch is None:
-            return
+        if epoch is not None:
+            self._committed(process, queries, epoch, sent_at)
+        self.diary.written(process, {query.name for query in queries})
+
+    def _committed(self, process, queries, epoch, sent_at):
+        for row in (row for query in queries if query.name == "put_messages" for row in query.rows):
+            self.messages.append(message := _read_message(row.message))
+            self.note(f"  {message.body.verb} to {message.kind} {message.to}")
         self._renewals[process] = epoch, sent_at
         if self._deposed(epoch):
             self.fault("deposed-commit", f"{process.name} committed under the ended epoch {epoch}")
@@ -89,7 +111,8 @@ class Ledger:
         self.note(f"  {fact['id']} {fact['subject']} {fact['type']} {fact['data'].get('path', '')}")
         if fact["source"] != "/ctrlflow/run":
             return
-        run, event = fact["subject"], _event(fact)
+        run, event = fact["subject"], _event(fact, self._time())
+        self.diary.stored(run, event)
         self.histories[run].append(event)
         if event.seq != len(self.histories[run]):
             self.fault("seq-gap", f"Fact {len(self.histories[run])} of {run} is numbered {event.seq}")
@@ -97,12 +120,15 @@ class Ledger:
             self.fault("outlives-run", f"{run} has ended, and records {event}")
         if event.what in ENDINGS:
             self.endings[run] = event
+        if event.what == "restarted":
+            self.results = {key: what for key, what in self.results.items() if key[0] != run}
         if event.what in RESULTS:
             if (run, event.data["path"]) in self.results:
                 self.fault("result-twice", f"{run} {event}")
             self.results[run, event.data["path"]] = event.what
 
-    def began(self, process, run, path):
+    def began(self, process, runtime, input):
+        run, path = runtime.run_id, runtime.path
         self.note(f"{process.name} begins {run} {path}")
         self.steps.append((process, run, path))
         if result := self.results.get((run, path)):
@@ -111,6 +137,7 @@ class Ledger:
             if not self._deposed(epoch) or self._time() > sent_at + self._timing.lease_s:
                 rule = "step-again" if result.startswith("step") else "decision-again"
                 self.fault(rule, f"{process.name} began {path} of {run}, whose result was committed")
+        return self.diary.began(process, runtime, input)
 
     def published(self, events):
         for subject, data in events:
@@ -123,11 +150,11 @@ class Ledger:
                 self.fault("event-order", f"{subject} {fact['seq']} was published after {latest}")
             if fact["seq"] > latest:
                 self._latest_seq[fact["subject"]] = fact["seq"]
-                self.on_event(fact["subject"], _event(fact))
+                self.on_event(fact["subject"], _event(fact, self._time()))
 
     def _deposed(self, epoch):
         return not self._disk.rows("SELECT 1 FROM workers WHERE epoch = ?", epoch)
 
 
-def _event(fact):
-    return Event(fact["type"].split(".", 2)[2], fact["seq"], fact["data"])
+def _event(fact, at):
+    return Event(fact["type"].split(".", 2)[2], fact["seq"], fact["data"], at)

@@ -7,6 +7,7 @@ from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.ports.store import Deposed
 
 MOST_WORKERS = 4
+GUEST_STAYS_S = 20.0
 
 
 class Mishaps:
@@ -53,7 +54,10 @@ class Mishaps:
                 term.look_for_work()
 
         if len(self._cluster.workers) < MOST_WORKERS:
-            self._senders.spawn(attend(self._cluster.start_worker("guest")))
+            guest = self._cluster.start_worker("guest")
+            self._senders.spawn(attend(guest))
+            # It publishes no events, so a step that hangs there would keep a run's waits from the senders.
+            asyncio.get_running_loop().call_later(GUEST_STAYS_S, lambda: guest.alive and guest.drain())
 
     def drain(self, process):
         process.drain()

@@ -8,13 +8,13 @@ from unittest.mock import patch
 
 from ctrlflow.actors.host.membership import Timing
 from ctrlflow.definitions.limits import Limits
-from ctrlflow.definitions.messages import PARTITIONS
+from ctrlflow.definitions.messages import PARTITIONS, SetLimit
 from tests.simulation.audit import audit
 from tests.simulation.cluster import simulate
 from tests.simulation.mishaps import Mishaps
-from tests.simulation.senders import COLLECTOR, DEADLINE, Senders
+from tests.simulation.senders import BRIEF_KEEP_MS, CLAIMANT, COLLECTOR, CROWD, DEADLINE, RIVAL, Senders
 from tests.simulation.weather import Weather
-from tests.support.random_flows import random_case
+from tests.support.random_flows import CANCELLERS, case_cancelled_by, random_case
 
 # A short lease and few sweeps, so that little of a seed's time goes on idling.
 TIMING = Timing(lease_s=2.5, grace_s=0.8, sweep_s=0.5)
@@ -40,6 +40,7 @@ def run_seed(seed):
         max_active_runs=random.randint(1, 2) if crowded else 10_000,
         max_mailbox_messages=random.choice((2, 100_000, 100_000)),
         max_ingress_messages=random.choice((40, 1_000_000, 1_000_000)),
+        max_unclaimed_signal_ms=random.choice((BRIEF_KEEP_MS, 3_600_000, 3_600_000)),
     )
 
     async def story(cluster):
@@ -71,21 +72,33 @@ def shrunk(random):
         yield
 
 
+def random_limit(random):
+    return random.choice((SetLimit(None, 1), SetLimit(None, 2), SetLimit((3, 1500)), SetLimit((2, 400), 2)))
+
+
 async def _story(cluster, crowded):
     random, senders = cluster.random, Senders(cluster)
     vars(cluster.weather).update(vars(Weather.drawn(random)))
     cluster.step_s = lambda: random.random() * random.choice((0.01, 0.1, 0.4, 1.2))
-    await cluster.deploy(COLLECTOR, DEADLINE)
-    for n in range(3):
-        # Steps that hang could fill a crowded worker for good, with the runs that would cancel them outside.
-        case = random_case(
-            random, f"sim.Flow{n}", depth=2, length=2, may_hang=not crowded, may_never_end=True
-        )
+    await cluster.deploy(COLLECTOR, DEADLINE, CLAIMANT, RIVAL, CROWD)
+    await cluster.set_limit(random_limit(random))
+    # Steps that hang could fill a crowded worker for good, with the runs that would cancel them outside.
+    cases = [
+        random_case(random, name, depth=2, length=2, may_hang=not crowded, may_never_end=True)
+        for name in ("sim.Flow0", "sim.Flow1")
+    ]
+    cases.append(case_cancelled_by(random, "sim.Flow2", random.choice([*CANCELLERS]), may_hang=not crowded))
+    for case in cases:
         await cluster.deploy(*case.flows.values())
-        cancelled = case.expected.ending == "never" or random.random() < 0.2
-        senders.spawn(senders.play(case, random.random() * 2 if cancelled else None), random.random() * 3)
-    senders.spawn(senders.collect("collector", 3, STORM_S), random.random())
-    senders.spawn(senders.miss_or_meet_deadline("deadline"), random.random() * 3)
+        undoes = any("fault" in ensure.handlers for ensure in case.expected.ensures)
+        cancelled = case.expected.ending == "never" or random.random() < (0.4 if undoes else 0.2)
+        senders.spawn(senders.play(case, cancelled), random.random() * 3)
+    if random.random() < 0.6:
+        senders.spawn(senders.collect("collector", 3, STORM_S), random.random())
+        senders.spawn(senders.miss_or_meet_deadline("deadline"), random.random() * 3)
+    else:
+        senders.spawn(senders.contest_a_claim(), random.random())
+        senders.spawn(senders.crowd_the_limit(), random.random() * 2)
     senders.spawn(senders.send_nonsense(), random.random() * STORM_S)
     for _ in range(random.randint(1, 3)):
         cluster.start_worker()
@@ -103,15 +116,24 @@ async def come_to_rest(cluster, senders, settled=lambda: True):
     """Wait for every run to end, and then audit."""
     ledger, time = cluster.ledger, asyncio.get_running_loop().time
     give_up_at = time() + CALM_S
+    brief = cluster.limits.max_unclaimed_signal_ms == BRIEF_KEEP_MS
 
     def unrest():
-        started = (*senders.cases, *senders.collectors, *senders.deadlines, *ledger.histories)
+        started = (
+            *senders.cases,
+            *senders.collectors,
+            *senders.deadlines,
+            *senders.claimants,
+            *ledger.histories,
+        )
         if unended := [run for run in started if run not in ledger.endings]:
             return "run-stuck", {run: ledger.histories.get(run, [])[-1:] for run in unended}
         if not senders.done:
             return "sender-stuck", "the ingress takes nothing"
         if waiting := cluster.disk.rows("SELECT message FROM messages") or _unread(cluster):
             return "message-stuck", waiting
+        if brief and (claims := cluster.disk.rows("SELECT id FROM actors WHERE status = 'unclaimed'")):
+            return "claim-leaked", f"{claims} outlast the time for which signals are kept"
         if len(set(ledger.stream)) < len(ledger.stored):
             return "event-lost", sorted(ledger.stored.keys() - set(ledger.stream))
         if not settled():

@@ -2,12 +2,17 @@
 
 import asyncio
 import json
+from functools import partial
 from itertools import count
 
 from ctrlflow.definitions import plan
 from ctrlflow.definitions.errors import CtrlflowError
-from tests.support.random_flows import code, flow_of
+from tests.support.random_flows import Case, code, flow_of
 from tests.support.random_steps import answer_to, mixed
+from tests.support.reference import expect
+from tests.support.reference_terms import LIMIT
+
+BRIEF_KEEP_MS = 1500  # in some seeds, unclaimed signals are kept only so long
 
 # Takes signals until one says that it is the last. Each payload is the output of a `note` step.
 COLLECTOR = flow_of(
@@ -21,6 +26,26 @@ COLLECTOR = flow_of(
 # One wait, whose signal comes at about its deadline.
 DEADLINE_MS = 900
 DEADLINE = flow_of("sim.Deadline", [plan.ExternalJob("wait", "reply", "k", DEADLINE_MS)])
+CONTESTED = "contested"
+
+
+def _claimant(name, waiting):
+    """Claims one key twice over, as another run may too. Each payload is in the input of a `note` step."""
+    ways = (
+        plan.Strategy("claim", (waiting, plan.Run("note", code("echo")))),
+        plan.Strategy("late", (), ("timeout",)),
+        plan.Strategy("second", (plan.Timer("pause", 300),), ("claim-conflict",)),
+    )
+    return flow_of(name, [plan.Until("twice", (plan.Fallback("ways", ways),), code("last"), 2, "complete")])
+
+
+_claim = partial(plan.ExternalJob, "wait", "reply", CONTESTED, correlate=True, into="reply")
+CLAIMANT = _claimant("sim.Claimant", _claim(DEADLINE_MS))
+RIVAL = _claimant("sim.Rival", plan.Timeout("patience", (_claim(),), 300))
+# More steps at once than the limit allows.
+CROWD = flow_of(
+    "sim.Crowd", [plan.ForEach("all", (plan.Run("one", code("mix"), LIMIT),), code("items", count=4), 4)]
+)
 
 FUNCTIONS = {"echo": lambda _, input, config: input, "last": lambda _, input, config: "last" in input}
 
@@ -36,6 +61,7 @@ class Senders:
         self.cases = {}  # by run
         self.collectors = []
         self.deadlines = []
+        self.claimants = []
         self._latest = {}  # by a message that must arrive: the data of its latest copy, and what makes more
         cluster.functions |= FUNCTIONS
         cluster.ledger.on_event = self._on_event
@@ -54,20 +80,44 @@ class Senders:
         task.add_done_callback(lambda _: coroutine.close())
         self._tasks.append(task)
 
-    async def play(self, case, cancel_after_s=None):
+    async def play(self, case, cancel=False):
         run, expected = case.name, case.expected
         self.cases[run] = case
         early = [(key, f"{key}-{n}") for key, most in expected.early_signals.items() for n in range(most)]
-        before_start = self._random.randint(0, len(early))
-        for key, id in early[:before_start]:
-            await self._signal(run, "job", key, id=id, payload=mixed(key))
-        await self._start(run, case.name, case.input)
-        for key, id in early[before_start:]:
-            await self._signal(run, "job", key, id=id, payload=mixed(key))
-        if cancel_after_s is not None:
-            await asyncio.sleep(cancel_after_s)
+        sends = [partial(self._signal, run, "job", key, id=id, payload=mixed(key)) for key, id in early]
+        for key, answer in expected.claims.items():
+            if answer == "early-callback":
+                sends += [partial(self._call_back, key, payload=mixed(key))] * self._random.randint(1, 2)
+        sends.append(partial(self._start, run, case.name, case.input))
+        for send in self._random.sample(sends, len(sends)):
+            await send()
+        if cancel:
             await self._cluster.until(lambda: run in self._cluster.ledger.histories, 600, 0.25)
-            await self._insist("cancel", run, lambda mark: {"reason": mark})
+            await self._wait_for_any_point(expected)
+            await self._cancel(run, must_force=expected.endless_handlers > 0)
+
+    async def crowd_the_limit(self):
+        flows = {CROWD.flow: CROWD}
+        await self.play(Case(CROWD.flow, flows, 0, expect(flows, CROWD.flow, 0)))
+
+    async def contest_a_claim(self):
+        """The signals come before the claims, during them and at about their deadlines."""
+        for flow in (CLAIMANT.flow, RIVAL.flow)[: self._random.randint(1, 2)]:
+            self.claimants.append(flow)
+            self.spawn(self._start(flow, flow, {}), self._random.random())
+        events = self._cluster.ledger.diary.events
+        for n in range(self._random.randint(1, 3)):
+            if n == 0 and self._random.random() < 0.6:
+                await self._cluster.until(
+                    lambda: f"{CLAIMANT.flow}#0/twice[0]/ways/claim/wait" in events, 600, 0.05
+                )
+                await asyncio.sleep(self._random.uniform(0.75, 1) * DEADLINE_MS / 1000)
+            else:
+                await asyncio.sleep(self._random.random() * 2)
+            id = self._random.choice((None, f"reply{n}"))
+            for _ in range(self._random.choice((1, 2)) if id else 1):
+                signal = {"signalKind": "reply", "signalKey": CONTESTED, "id": id, "payload": self._mark()}
+                await self._try("correlate", "", signal)
 
     async def collect(self, run, signals, over_s):
         """Two senders at once. Some signals have ids and are sent again; those without are sent just once."""
@@ -107,8 +157,41 @@ class Senders:
         if event.what == "wait.opened" and wait["signalKind"] == "job":
             key, token = wait["signalKey"], wait["resumeToken"]
             if answer := answer_to(wait["config"], key, wait["path"]):
-                signal = self._signal(run, "job", key, id=token, resumeToken=token, **answer)
+                if wait["config"]["answer"] == "early-callback":
+                    if self._cluster.limits.max_unclaimed_signal_ms > BRIEF_KEEP_MS:
+                        return
+                    signal = self._call_back(key, **answer)  # the early one may have expired
+                elif wait.get("correlate") and self._random.random() < 0.85:
+                    signal = self._call_back(key, resumeToken=self._random.choice((None, token)), **answer)
+                else:
+                    signal = self._signal(run, "job", key, id=token, resumeToken=token, **answer)
                 self.spawn(signal, self._random.random() * 0.2)
+
+    async def _wait_for_any_point(self, expected):
+        """Most often one in an Ensure or its OnFault. The run may never get there, so not for long."""
+        anywhere = [address for address, call in expected.calls.items() if call.at.ensure or call.sure]
+        ensured = [address for address in anywhere if expected.calls[address].at.ensure]
+        undoing = [
+            ensure.handlers["fault"].calls[0] for ensure in expected.ensures if "fault" in ensure.handlers
+        ]
+        points = self._random.choice(
+            [points for points in ([None], anywhere, ensured, undoing, undoing) if points]
+        )
+        point, executions = self._random.choice(points), self._cluster.ledger.diary.executions
+        for _ in range(100 if point else self._random.randrange(40)):
+            if point in executions:
+                break
+            await asyncio.sleep(0.05)
+
+    async def _cancel(self, run, must_force):
+        forces = self._random.choice(([False], [False], [False], [False, False], [False, True], [True]))
+        for n, force in enumerate([*forces, True] if must_force and True not in forces else forces):
+            await asyncio.sleep(n * self._random.random())
+            await self._insist("cancel", run, lambda mark, force=force: {"reason": mark, "force": force})
+
+    async def _call_back(self, key, **answer):
+        signal = {"signalKind": "job", "signalKey": key, "id": key, **answer}
+        await self._insist("correlate", "", lambda mark: {**signal, "by": mark})
 
     async def _start(self, run, flow, input):
         await self._insist("start", run, lambda mark: {"flow": flow, "input": input, "scope": mark})

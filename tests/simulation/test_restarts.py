@@ -9,18 +9,29 @@ import pytest
 
 from ctrlflow.actors.host.actor import FUEL
 from ctrlflow.actors.run.statements import LOGIC
-from tests.simulation.audit import outcome
+from tests.simulation.audit_calls import outcome
 from tests.simulation.cluster import simulate
-from tests.simulation.scenario import come_to_rest
+from tests.simulation.scenario import come_to_rest, random_limit
 from tests.simulation.senders import Senders
-from tests.support.random_flows import random_case
+from tests.support.random_flows import CANCELLERS, case_cancelled_by, random_case
 
 SEEDS = range(60)
 NEWS = {"put_facts", "put_messages", "consume_messages"}
 
 
 def case_of(seed):
+    if seed % 3 == 0:
+        return case_cancelled_by(Random(seed), "t.Flow", [*CANCELLERS][seed % len(CANCELLERS)])
     return random_case(Random(seed), "t.Flow")
+
+
+def is_granted_again(ledger):
+    now = asyncio.get_running_loop().time()
+    for events in ledger.diary.events.values():
+        slots = [event.at for event in events if event.data.get("reason") == "granted"]
+        if now in slots[1:]:
+            return True
+    return False
 
 
 def keep_restarting(cluster, restarts):
@@ -28,6 +39,8 @@ def keep_restarting(cluster, restarts):
 
     def after_write(queries):
         names = {query.name for query in queries}
+        if is_granted_again(cluster.ledger):
+            return  # a limited step queues anew after each restart, and would never begin
         # The commit that only takes a run over is spared, or no step could ever begin.
         if names & NEWS or ("put_parts" in names and "put_actors" not in names):
             process.kill()
@@ -46,11 +59,12 @@ def play(seed, restarts=None):
         senders = Senders(cluster)
         cluster.step_s = lambda: cluster.random.random() * 0.05
         await cluster.deploy(*case.flows.values())
+        await cluster.set_limit(random_limit(Random(seed)))
         if restarts is None:
             cluster.start_worker()
         else:
             keep_restarting(cluster, restarts)
-        senders.spawn(senders.play(case))
+        senders.spawn(senders.play(case, cancel=case.expected.ending == "never"))
         await come_to_rest(cluster, senders)
 
     # With little fuel, restarts also fall within the opening and the clearing up of a fork.
@@ -63,8 +77,9 @@ def play(seed, restarts=None):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_flow_ends_the_same_when_restarted_after_every_commit(seed):
     restarts, expected = [], case_of(seed).expected
-    assert play(seed, restarts) == play(seed) == (expected.ending, expected.result)
-    assert len(restarts) >= 3
+    ending = expected.ending.replace("never", "cancelled")
+    assert play(seed, restarts) == play(seed) == (ending, expected.result)
+    assert len(restarts) >= 2
 
 
 def test_the_seeds_reach_every_statement_and_both_endings():
@@ -74,4 +89,6 @@ def test_the_seeds_reach_every_statement_and_both_endings():
     assert [name for name in wanted if reached[name] < 3] == []
     endings = Counter(expected.ending for expected in expectations)
     assert min(endings["completed"], endings["failed"]) >= 10
-    assert sum(not all(expected.calls.values()) for expected in expectations) >= 10  # work is cancelled
+    assert endings["never"] >= 3
+    ensures = [ensure for expected in expectations for ensure in expected.ensures]
+    assert {ensure.cancelled_by or "cancel" for ensure in ensures} == CANCELLERS.keys()

@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+from collections import Counter
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -11,14 +13,41 @@ from ctrlflow.actors.host import alarms, ingress, publisher
 from ctrlflow.definitions.messages import Message
 from ctrlflow.ports.store import IngressCursor
 from ctrlflow.ports.stores import sqlite_queries
+from tests.simulation.breaking import first_to_break
 from tests.simulation.scenario import report, run_seed
+from tests.support.random_flows import CANCELLERS
+
+SEEDS = range(120)
+TO_BE_COVERED = (
+    *("finished", "on fault", "on cancel", "nested", "nested across runs", "handler in an instant flow"),
+    *(f"cancelled by {canceller}" for canceller in (*CANCELLERS, "caller")),
+    *("cancel during OnFault", "force skips", "force cuts off", "a slow stop is awaited", "a grace runs out"),
+    *(f"handler waits for {what}" for what in ("signal", "timer", "child", "limit")),
+    *("handler faults", "handlerFaults", "runtime.fault", "on takes", "on passes over", "retry_after_ms"),
+    *("input://", "until", "into", "invalid-input-ref", "input-not-object"),
+    *(f"signal is {what}" for what in ("claimed", "early", "doubled", "kept", "a dead letter")),
+    *("a key after an undo", "a key kept in an Ensure"),
+    *("claim-conflict", "claim times out"),
+    *("concurrency reached", "rate reached", "a step queues again", "limit-not-found"),
+)
 
 
-@pytest.mark.parametrize("first", range(0, 120, 10))
+@cache
+def covered_by(seed):
+    ledger = run_seed(seed)
+    assert not ledger.faults, report(seed, ledger)
+    return ledger.covered
+
+
+@pytest.mark.parametrize("first", SEEDS[::10])
 def test_ten_seeds(first):
     for seed in range(first, first + 10):
-        ledger = run_seed(seed)
-        assert not ledger.faults, report(seed, ledger)
+        covered_by(seed)
+
+
+def test_the_seeds_cover_each_extension_and_each_way_of_cancelling():
+    covered = sum(map(covered_by, SEEDS), Counter())
+    assert [what for what in TO_BE_COVERED if not covered[what]] == []
 
 
 def test_a_seed_gives_the_same_trace_in_any_process():
@@ -35,15 +64,6 @@ def test_a_seed_gives_the_same_trace_in_any_process():
     *lines, summary = printed.stdout.splitlines()
     assert lines == [line for trace in traces for line in trace]
     assert summary.startswith("5 of 5 seeds passed")
-
-
-def first_to_break(*rules):
-    """The report of the first seed that breaks one of the rules."""
-    for seed in range(400):
-        ledger = run_seed(seed)
-        if any(breach.rule in rules for breach in ledger.faults):
-            return seed, report(seed, ledger)
-    pytest.fail(f"No seed broke {rules}")
 
 
 @pytest.fixture
@@ -69,7 +89,7 @@ def test_without_the_epoch_check_a_deposed_commit_is_caught_and_its_seed_printed
 
 
 def test_without_the_epoch_check_the_harm_is_caught_too(no_epoch_check):
-    assert first_to_break("foreign-commit", "seq-gap", "result-twice", "signal-twice")
+    assert first_to_break("foreign-commit", "seq-gap", "result-twice", "signal-twice", since=61)
 
 
 def test_without_signal_ids_a_signal_applied_twice_is_caught(monkeypatch):

@@ -13,6 +13,11 @@ _MOST_CALLS_IN_AN_INSTANT = 200_000
 PROCESS = ContextVar("process", default=None)
 
 
+def milliseconds(seconds):
+    """The clock's reading at that time of the loop."""
+    return START_MS + int(seconds * 1000)
+
+
 class Standstill(Exception):
     pass
 
@@ -131,7 +136,7 @@ class VirtualClock:
         self._time = asyncio.get_running_loop().time
 
     def now(self):
-        return START_MS + int(self._time() * 1000)
+        return milliseconds(self._time())
 
     async def wait(self, event, until):
         try:

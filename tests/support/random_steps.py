@@ -31,6 +31,17 @@ def flaky(runtime, input, config):
     return mixed(input, runtime.attempt)
 
 
+def busy(runtime, input, config):
+    if runtime.attempt <= config["n"] % 3:
+        raise Fault("busy", "Come back later", retry_after_ms=config["n"] % 400)
+    return mixed(input, runtime.attempt)
+
+
+def shape(runtime, input, config):
+    """An object for `input://` and `into`, with a key that no other occurrence has."""
+    return {"key": f"k{mixed(input, config, runtime.path)}", "times": [config["ms"], config["date"]]}
+
+
 def tally(runtime, input, config):
     """Counts in the state, so that a write which is applied twice, or kept after a fault, shows."""
     count = runtime.state[config["field"]] = runtime.state[config["field"]] + 1
@@ -56,9 +67,11 @@ def answer_to(job, key, path):
     match job.get("answer"):
         case "payload":
             return {"payload": mixed(key, path)}
+        case "callback" | "early-callback":
+            return {"payload": mixed(key)}
         case "fault":
             return {"fault": {"code": f"refused-{mixed(key, path)}"}}
     return None
 
 
-FUNCTIONS = {f.__name__: f for f in (mix, inflate, fail, flaky, tally, recall, toss, items)}
+FUNCTIONS = {f.__name__: f for f in (mix, inflate, fail, flaky, busy, shape, tally, recall, toss, items)}

@@ -1,0 +1,145 @@
+"""Each audit of handlers, limits and claims catches an engine that breaks its rule."""
+
+import asyncio
+
+import pytest
+from msgspec.structs import replace
+
+from ctrlflow.actors.claim.actor import ClaimActor
+from ctrlflow.actors.host.alarms import Alarms
+from ctrlflow.actors.limit.actor import LimitActor
+from ctrlflow.actors.limit.window import Window
+from ctrlflow.actors.run.dispatch import Dispatch
+from ctrlflow.actors.run.endings import Endings
+from ctrlflow.actors.run.signals import Signals
+from ctrlflow.actors.run.state import Cancelling, Delegating
+from ctrlflow.actors.run.statements.ensure import Ensure
+from ctrlflow.actors.run.stragglers import Stragglers
+from ctrlflow.actors.run.strands import Strands
+from ctrlflow.actors.run.undone import Undone
+from ctrlflow.definitions.messages import Correlate, Release, SetLimit
+from tests.simulation.breaking import first_to_break
+
+
+@pytest.fixture
+def instead(monkeypatch):
+    """Replaces a method with a function that is given the real one first."""
+
+    def patch(owner, name, broken):
+        real = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *arguments: broken(real, *arguments))
+
+    return patch
+
+
+def test_a_skipped_handler(instead):
+    instead(Ensure, "on_cancel", lambda real, self, frame: setattr(frame, "phase", "passed"))
+    assert first_to_break("handler-skipped")
+
+
+def test_the_wrong_handler(instead):
+    def always_on_cancel(real, self, frame):
+        return replace(real(self, frame), body=self.statement.on_cancel or ())
+
+    instead(Ensure, "handler", always_on_cancel)
+    assert first_to_break("handler-wrong", since=24)
+
+
+def test_a_handler_of_an_ensure_that_a_return_has_finished(instead):
+    instead(Endings, "end_flow", lambda real, self, _, end: self._wind_up(Cancelling(end.then, end.value)))
+    assert first_to_break("handler-wrong")
+
+
+def test_a_handler_that_does_not_wait_for_a_stopped_step(instead):
+    instead(
+        Stragglers, "wait", lambda real, self, strand: self.settled.update({strand.frames[-1].path: strand})
+    )
+    assert first_to_break("handler-early")
+
+
+@pytest.mark.parametrize("rule", ["handler-early", "handler-order"])
+def test_an_outer_handler_that_does_not_wait_for_those_of_a_child_run(instead, rule):
+    def unawaited(real, self, strand, wait, deadline):
+        if isinstance(wait, Delegating):
+            wait.awaited = False
+        real(self, strand, wait, deadline)
+
+    instead(Strands, "open", unawaited)
+    assert first_to_break(rule)
+
+
+def test_a_handler_that_a_plain_cancellation_cuts_off(instead):
+    instead(Endings, "cancel_run", lambda real, self, reason, force=False: real(self, reason, True))
+    assert first_to_break("handler-cut-off")
+
+
+def test_handlers_that_run_under_force(instead):
+    instead(Endings, "cancel_run", lambda real, self, reason, force=False: real(self, reason, False))
+    assert first_to_break("handler-wrong", "run-stuck", since=50)
+
+
+def test_a_lost_fault_of_a_handler(instead):
+    instead(Endings, "attach", lambda real, self, fault, more: fault)
+    assert first_to_break("handler-fault", since=24)
+
+
+def test_a_step_that_is_not_told_of_the_fault_that_led_to_it(instead):
+    instead(Dispatch, "ambit", lambda real, self, strand: replace(real(self, strand), fault=None))
+    assert first_to_break("wrong-fault")
+
+
+def test_a_key_that_is_used_again_after_its_work_was_undone(instead):
+    instead(Undone, "note", lambda real, self, ensure: None)
+    assert first_to_break("key-shared", since=30)
+
+
+@pytest.mark.parametrize(("actor", "rule"), [(LimitActor, "slot-leaked"), (ClaimActor, "claim-leaked")])
+def test_a_slot_or_a_claim_that_is_never_given_back(instead, actor, rule):
+    def deaf_to_releases(real, self, message, now):
+        if isinstance(message.body, SetLimit):  # or the steps would stick first
+            message = replace(message, body=SetLimit())
+        if not isinstance(message.body, Release):
+            real(self, message, now)
+
+    instead(actor, "receive", deaf_to_releases)
+    assert first_to_break(rule)
+
+
+def test_a_slot_that_is_given_back_before_its_step_ends(instead):
+    def give_back_at_once(real, self, strand, wait):
+        real(self, strand, wait)
+        if wait.slot:
+            self.errands.withdraw(wait, strand.frames[-1], "ended")
+
+    instead(Strands, "call", give_back_at_once)
+    assert first_to_break("limit-concurrency")
+
+
+def test_a_rate_that_is_not_kept(instead):
+    instead(Window, "take", lambda real, self, rate, now: None)
+    assert first_to_break("limit-rate")
+
+
+def test_a_step_that_runs_again_on_its_old_slot(instead):
+    instead(Dispatch, "restore", lambda real, self: None)
+    assert first_to_break("limit-passed-by", since=148)
+
+
+def test_a_tick_that_is_not_held_back_for_claims(instead):
+    instead(Alarms, "_wait_for_signals", lambda real, self, now: asyncio.sleep(0))
+    assert first_to_break("claim-deadline")
+
+
+def test_a_doubled_signal_that_is_taken_twice(instead):
+    def without_ids(real, self, message, now):
+        if isinstance(message.body, Correlate):
+            message = replace(message, body=replace(message.body, id=None))
+        real(self, message, now)
+
+    instead(ClaimActor, "receive", without_ids)
+    assert first_to_break("signal-twice")
+
+
+def test_a_signal_that_is_dropped_on_finding_its_wait_closed(instead):
+    instead(Signals, "bounce", lambda real, self, signal, at: None)
+    assert first_to_break("message-lost")
