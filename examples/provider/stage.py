@@ -12,7 +12,7 @@ from pathlib import Path
 
 from provider.client import post
 
-from ctrlflow import BlockingClient
+from ctrlflow import BlockingClient, CtrlflowError
 
 EXAMPLES = Path(__file__).parents[1]
 
@@ -37,15 +37,16 @@ class Stage:
         return record
 
     def kill_workers(self):
-        """`kill -9` of the first two, which `serve` then replaces."""
-        for pid in self._worker_pids:
+        """`kill -9` of both. Returns once one that `serve` put in their place answers."""
+        pids, self._worker_pids = self._worker_pids, None  # a second kill could hit a stranger
+        for pid in pids:
             os.kill(pid, signal.SIGKILL)
-        while self._worker_pids:
-            pid = self._worker_pids.pop()
-            with suppress(ProcessLookupError):
-                while True:  # until it is gone, or our next request could go to it and wait in vain
-                    os.kill(pid, 0)
-                    time.sleep(0.01)
+        for _ in range(600):
+            time.sleep(0.1)
+            with suppress(CtrlflowError):
+                next(self.client.list(), None)
+                return
+        raise TimeoutError("No new worker answered in a minute.")
 
 
 @contextmanager

@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from ctrlflow.ports.stores import sqlite
 from tests.examples.saga_trials import FATAL, HARMLESS, STEPS, UNDOES, Trial, Trials
 
 
@@ -10,7 +11,9 @@ def complaints(trials):
 
 
 @pytest.mark.timeout(300)
-async def test_every_failure_cancellation_and_crash_ends_all_done_or_all_undone(world):
+async def test_every_failure_cancellation_and_crash_ends_all_done_or_all_undone(world, monkeypatch):
+    # These crashes cut no power, so thousands of syncs would only take time.
+    monkeypatch.setattr(sqlite, "_SETTINGS", sqlite._SETTINGS + "PRAGMA synchronous = OFF;")
     trials = await Trials(world).begin()
     uncrashed = await trials.with_every_cancellation()
     assert complaints(uncrashed) == []
