@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ctrlflow.definitions import plan
 from tests.support.random_flows_drawing import FIELDS, Draw, Scope, code, flow_of
 from tests.support.random_flows_makers import MAKERS
-from tests.support.reference import expect
+from tests.support.reference import MOST_STATEMENTS, expect
 from tests.support.reference_terms import Expected, Undecidable
 
 __all__ = ["CANCELLERS", "Case", "case_cancelled_by", "code", "flow_of", "random_case"]
@@ -52,7 +52,8 @@ def random_case(random, name, *, depth=3, length=3, may_hang=True, may_never_end
             continue
         if last and (may_never_end or expected.ending != "never"):
             return Case(name, _called(flows, name), input, expected)
-        if expected.ending == "completed" and not _may_end(more):
+        leaves_room = expected.reached.total() <= MOST_STATEMENTS - 10  # or no last one could ever be drawn
+        if expected.ending == "completed" and leaves_room and not _may_end(more):
             body, drawn = body + more, drawn + 1
 
 
