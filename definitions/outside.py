@@ -19,6 +19,7 @@ _BODIES: dict[str, tuple[type[Start | Signal | Cancel], str]] = {
     "correlate": (Correlate, '{"signalKind": "payment", "signalKey": "pay_81", "payload": {}}'),
 }
 _DATA_FIELDS = frozenset({"input", "payload", "fault"})
+_NAMING_FIELDS = frozenset({"signalKey", "id"})
 _OUTCOMES = ("Success", "Failure", "Cancelled")
 _LONGEST_TEXT = 4096
 # Three percent-encoded characters for each byte must still fit NATS's control line of 4,096.
@@ -90,6 +91,8 @@ def read_body(verb: str, document: object, limits: Limits) -> Body:
             # Senders may add fields of their own, but a misspelt token or payload must not be dropped.
             if near := difflib.get_close_matches(name[:100], names, n=1, cutoff=0.8):
                 raise invalid(f"has the field {name[:100]!r}, which is probably meant to be {near[0]!r}")
+        elif name in _NAMING_FIELDS and type(given) is int:
+            fields[name] = str(given)  # as `input://` reads a key
         elif name in _DATA_FIELDS:
             fields[name] = to_value(given, f"The {name}", limits, "invalid-message").raw
         elif isinstance(given, str) and len(given) > _LONGEST_TEXT:

@@ -31,6 +31,8 @@ class Run(msgspec.Struct, frozen=True, rename="camel"):
     waits: list[dict[str, Any]] = []
     started_at: str | None = None
     ended_at: str | None = None
+    cancelling: bool | UnsetType = UNSET  # only while its handlers keep it from ending as cancelled
+    handler_faults: list[Any] | UnsetType = UNSET  # only if it was cancelled, and some failed
     # Only when the state is asked for.
     generation: int | UnsetType = UNSET
     state: dict[str, Any] | UnsetType = UNSET
@@ -70,6 +72,11 @@ async def view_of(stored: StoredActor, store: Store, with_waits: bool, with_stat
         if with_state:
             await fetch_values(snapshot.large, store)
             run = replace(run, **look_inside(header, snapshot.parts))
+        if header.rare.cancelling and header.rare.cancelling.then == "cancelled":
+            run = replace(run, cancelling=True)
+        if faults := header.rare.handler_faults:
+            await fetch_values(faults, store)
+            run = replace(run, handler_faults=[fault.raw for fault in faults])
         if header.result and run.status in ("completed", "failed"):
             await fetch_values([header.result], store)
             return replace(run, **{"output" if run.status == "completed" else "fault": header.result.raw})

@@ -30,12 +30,18 @@ async def show_run(run: Run, calls: Calls, given: Namespace, out: Output) -> Non
         ]
     else:
         state = run.status if run.status in ("completed", "failed") else f"is {run.status}"
+        state = "is being cancelled, and waits for its handlers" if run.cancelling is True else state
         lines = [f"Run {one_line(run.id)} of {one_line(run.flow)} {state}."]
     if run.status == "completed":
         lines.append(as_json(run.output, indent=2))
     elif run.status == "failed":
         lines += _fault_lines(run.fault)
-    return out.answer(run, "\n".join(lines + _state_lines(run) + await _wait_lines(run, calls, given)))
+    if run.handler_faults is not UNSET:
+        lines += _handler_lines(run.handler_faults, "  ")
+    lines += await _wait_lines(run, calls, given)
+    if run.cancelling is True:
+        lines += ["To end it without them:", f"  {command_line(given, 'cancel --force', run.id)}"]
+    return out.answer(run, "\n".join(lines + _state_lines(run)))
 
 
 def event_line(event: Json, *, with_id: bool = False) -> str:
@@ -84,9 +90,12 @@ def _fault_lines(fault: Any, indent: str = "  ") -> list[str]:
         lines.append(f"{indent}  data: {as_json(fault['data'])}")
     lines += [f"{indent}  {line}" for line in (fault.get("traceback") or "").splitlines()]
     lines += [line for cause in fault.get("causes") or () for line in _fault_lines(cause, indent + "  ")]
-    for handler_fault in fault.get("handlerFaults") or ():
-        lines += [f"{indent}A handler failed too:", *_fault_lines(handler_fault, indent + "  ")]
-    return lines
+    return lines + _handler_lines(fault.get("handlerFaults") or [], indent)
+
+
+def _handler_lines(faults: list[Any], indent: str) -> list[str]:
+    title = f"{indent}A handler failed too:"
+    return [line for fault in faults for line in (title, *_fault_lines(fault, indent + "  "))]
 
 
 def _state_lines(run: Run) -> list[str]:

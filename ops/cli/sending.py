@@ -85,7 +85,8 @@ async def send_and_carry_on(
         sent = await send(calls)
         run = sent if isinstance(sent, Run) else await calls.status(sent.run) if sent.run else None
         if calls.is_hosting and run and run.flow:
-            seen = await calls.last_seq(run.id) if seen is None else seen
+            if seen is None:  # its latest event at least, since that may be a wait of months
+                seen = await calls.last_seq(run.id) - 1
             run = await carry_on(run, seen, calls, given, out)
         if isinstance(sent, Correlation) and (out.json or not (run and calls.is_hosting)):
             out.answer(sent, _CORRELATIONS[sent.status].format(one_line(sent.run)))

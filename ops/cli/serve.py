@@ -73,7 +73,7 @@ def _how_to_connect(server: OwnServer, settings: Settings) -> list[str]:
     subjects, needed = settings.subjects, "the same --store" if settings.store else "only the data folder"
     return [
         f"NATS is at {server.url}",
-        f"  Send to {subjects.prefix}.start.<run>, .signal.<run> and .cancel.<run> as",
+        f"  Send to {subjects.prefix}.start.<run>, .signal.<run>, .cancel.<run> and .correlate as",
         f"    {server.url_for('sender')}",
         f"  Watch {subjects.all_events} as",
         f"    {server.url_for('watcher')}",

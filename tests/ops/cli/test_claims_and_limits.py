@@ -69,8 +69,19 @@ async def test_force_cuts_a_handler_off_and_state_is_shown_only_if_asked(cli, tm
     assert (inside["state"], inside["values"]) == ({"n": 4}, [{"path": "safe/packing", "value": large}])
     assert 'Value at safe/packing: "xx' in (await cli.text("status", id, "--state")).stdout
     assert [wait["path"] for wait in (await cli("cancel", id)).json["waits"]] == ["safe/undo"]
-    assert (await cli("cancel", id, "--force")).json["status"] == "cancelled"
+    assert (await cli("status", id)).json["cancelling"] is True
+    assert f"cancel --force {id}" in (await cli.text("status", id)).stdout
+    forced = (await cli("cancel", id, "--force")).json
+    assert (forced["status"], forced.keys() & {"cancelling", "handlerFaults"}) == ("cancelled", set())
     assert "on cancel" in (await cli.text("history", id)).stdout
+
+
+async def test_a_cancelled_run_shows_that_its_undo_failed(cli, tmp_path, id):
+    undo = f"<Ensure #safe ( <OnCancel [ {step('fail')} ]> ) [ {WAIT} ]>"
+    await cli("run", bundle(tmp_path, "Unsafe", undo), "--id", id)
+    await cli("cancel", id)
+    assert [fault["code"] for fault in (await cli("result", id)).json["handlerFaults"]] == ["no-stock"]
+    assert "no-stock at safe/fail" in (await cli.text("status", id)).stdout
 
 
 @pytest.mark.parametrize("database", DATABASES)
