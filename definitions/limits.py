@@ -8,6 +8,7 @@ import msgspec
 from ctrlflow.definitions.errors import CtrlflowError
 
 MIB = 1024 * 1024
+LONGEST_TEXT = 4096  # characters in a message's text fields, such as a signal's key
 
 
 class Limits(msgspec.Struct, frozen=True):

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from ctrlflow.actors.host.actor import Turn
-from ctrlflow.actors.run.answers import Answer, take_answer
 from ctrlflow.actors.run.commands import OPEN_AMBIT, Ambit, Identity, Invoke, Outcome
 from ctrlflow.actors.run.events import OUTCOME_BYTES, run_ended
 from ctrlflow.actors.run.interpreter import Interpreter
 from ctrlflow.actors.run.program import Program
+from ctrlflow.actors.run.responses import Response, take_response
 from ctrlflow.actors.run.signals import Signals
 from ctrlflow.actors.run.state import Calling, Field, Header, KeptSignal, Part, Site, Strand
 from ctrlflow.actors.run.undone import Undone
@@ -92,7 +92,7 @@ class RunActor:
             case Renew():
                 self._on_renew(now)
             case Reply() | Claimed() | Forward() | Grant() | Refusal():
-                if not (self._interpreter and take_answer(self._interpreter, body, message.at, now)):
+                if not (self._interpreter and take_response(self._interpreter, body, message.at, now)):
                     self._give_back(body)
         self.settle(now)
 
@@ -286,11 +286,11 @@ class RunActor:
         assert self._interpreter
         return self.header.rare.restart == "clearing" and not self._interpreter.holds_up_its_caller
 
-    def _give_back(self, answer: Answer) -> None:
-        if isinstance(answer, Forward):
-            self._signals.bounce(answer.signal, answer.at)
-        elif isinstance(answer, Grant):
-            self.turn.messages.append(("limit", answer.limit, Release(answer.caller)))
+    def _give_back(self, response: Response) -> None:
+        if isinstance(response, Forward):
+            self._signals.bounce(response.signal, response.at)
+        elif isinstance(response, Grant):
+            self.turn.messages.append(("limit", response.limit, Release(response.caller)))
 
     def _finish(self, now: int) -> None:
         header = self.header

@@ -18,7 +18,7 @@ _LONGEST_TRACEBACK = 16_000
 _AFTER_GRACE_S = 60
 
 
-class Caller(Protocol):
+class Invoker(Protocol):
     # As the caller of suspects, it is given the steps that this many workers have died with.
     suspect_after: int = 2
 
@@ -26,7 +26,10 @@ class Caller(Protocol):
         """Raises only when it is cancelled."""
 
 
-class CodeCaller(Caller):
+Caller = Invoker
+
+
+class CodeCaller(Invoker):
     def __init__(self, runner: CodeRunner, provisions: Provisions, limits: Limits) -> None:
         self._runner = runner
         effects = {name: runner.adopt(effect) for name, effect in provisions.effects.items()}

@@ -8,13 +8,13 @@ from ctrlflow.definitions.dates import DATE_REMEDY, read_date
 from ctrlflow.definitions.diagnostics import shorten
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.facts import timestamp
+from ctrlflow.definitions.limits import LONGEST_TEXT
 from ctrlflow.definitions.plan import MAX_DURATION_MS, ExternalJob, InputRef, Timeout
 from ctrlflow.definitions.values import Value, decode, encode
 
 _split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _LARGEST_EXACT = 2**53  # past it, a number with a fraction or an exponent has lost digits
 _LONGEST_INDEX = 18
-_LONGEST_KEY = 4096  # that a signal can carry
 
 
 def signal_key(given: str | InputRef, frame: Frame) -> str:
@@ -22,9 +22,9 @@ def signal_key(given: str | InputRef, frame: Frame) -> str:
         return given
     found = _find(given, "signalKey", frame)
     key = str(number) if (number := _whole(found)) is not None else found
-    if isinstance(key, str) and 0 < len(key) <= _LONGEST_KEY and "\0" not in key:
+    if isinstance(key, str) and 0 < len(key) <= LONGEST_TEXT and "\0" not in key:
         return key
-    remedy = f"Give a whole number, or a string of 1 to {_LONGEST_KEY:,} characters with no NUL."
+    remedy = f"Give a whole number, or a string of 1 to {LONGEST_TEXT:,} characters with no NUL."
     raise _invalid(given, "signalKey", frame, f"it is {_describe(found)}", remedy)
 
 

@@ -9,7 +9,7 @@ import structlog
 from ctrlflow.actors.host.outage import patiently
 from ctrlflow.actors.run.actor import RunActor, flow_not_found
 from ctrlflow.actors.run.catalog import Catalog, Flow
-from ctrlflow.actors.run.code import Caller, cancelled_by_code
+from ctrlflow.actors.run.code import Invoker, cancelled_by_code
 from ctrlflow.actors.run.commands import Identity, Invoke, Outcome
 from ctrlflow.actors.run.instant import call_instant
 from ctrlflow.actors.run.logic import Callee
@@ -33,7 +33,7 @@ class RunKind:
     part_type = Part
 
     def __init__(
-        self, catalog: Catalog, code: Caller, suspects: Caller, clock: Clock, limits: Limits
+        self, catalog: Catalog, code: Invoker, suspects: Invoker, clock: Clock, limits: Limits
     ) -> None:
         """`suspects` calls the steps that may be what keeps killing their workers."""
         self._catalog = catalog

@@ -6,7 +6,7 @@ from functools import partial
 
 from ctrlflow.actors.host.outage import patiently
 from ctrlflow.actors.run.catalog import Flow
-from ctrlflow.actors.run.code import Caller
+from ctrlflow.actors.run.code import Invoker
 from ctrlflow.actors.run.commands import Invoke, Outcome
 from ctrlflow.definitions.faults import FaultRecord
 from ctrlflow.definitions.plan import Code
@@ -26,13 +26,13 @@ def crash_loop(command: Invoke, code: Code, evidence: str) -> FaultRecord:
     return FaultRecord("step-crash-loop", message, False, command.callee.path)
 
 
-class Trials(Caller):
+class Trials(Invoker):
     """Runs one suspect at a time, having noted which, so that the next worker knows whom to look at.
 
     Any step that ran beside it may have been the killer, so only a death while it ran alone convicts it.
     """
 
-    def __init__(self, code: Caller, store: Store) -> None:
+    def __init__(self, code: Invoker, store: Store) -> None:
         self._code = code
         self._store = store
         self._one_at_a_time = asyncio.Lock()
@@ -46,7 +46,7 @@ class Trials(Caller):
         self._open.set()
 
     async def call(self, command: Invoke, flow: Flow, code: Code) -> Outcome:
-        if command.interruptions < Caller.suspect_after:
+        if command.interruptions < Invoker.suspect_after:
             return await self._stand_by(command, flow, code)
         self._suspects += 1
         self.suspect_after = 0

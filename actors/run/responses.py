@@ -6,19 +6,19 @@ from ctrlflow.definitions.faults import LONGEST_MESSAGE, FaultRecord, caused_by,
 from ctrlflow.definitions.messages import Claimed, Forward, Grant, Refusal, Reply
 from ctrlflow.definitions.values import Value, decode, encode
 
-Answer = Reply | Claimed | Forward | Grant | Refusal
+Response = Reply | Claimed | Forward | Grant | Refusal
 
 
-def take_answer(interpreter: Interpreter, answer: Answer, at: int, now: int) -> bool:
+def take_response(interpreter: Interpreter, response: Response, at: int, now: int) -> bool:
     """False if no wait has a use for it, so that whatever it brings must go back."""
-    strand = interpreter.strands.asking.get(answer.caller.wait)
-    if not strand or answer.caller.uid != interpreter.run.uid:
+    strand = interpreter.strands.asking.get(response.caller.wait)
+    if not strand or response.caller.uid != interpreter.run.uid:
         return False
     if isinstance(strand.wait, Listening) and strand.wait.claim == "unconfirmed":
         strand.wait.claim = "open"
-        interpreter.strands.unconfirmed.remove(answer.caller.wait)
+        interpreter.strands.unconfirmed.remove(response.caller.wait)
         interpreter.strands.touch(strand)
-    match answer, strand.wait:
+    match response, strand.wait:
         case Reply() as reply, Delegating(child):
             _on_reply(interpreter, strand, child, reply, at, now)
         case Forward() as forward, Listening(claim="open") as wait:
