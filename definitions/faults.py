@@ -1,7 +1,9 @@
 """Faults: technical failures, as code raises them and as runs record them."""
 
 import math
+import reprlib
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
 from itertools import islice
 from typing import Any
 
@@ -30,8 +32,7 @@ class Fault(Exception):
         data: Any = None,
         retry_after_ms: float | None = None,
     ) -> None:
-        if retry_after_ms is not None and as_backoff(retry_after_ms) is None:
-            raise TypeError(f"retry_after_ms is {retry_after_ms!r}. Give a number of milliseconds.")
+        backoff_asked_by(code, retry_after_ms)
         super().__init__(code, message)
         self.code = code
         self.message = message
@@ -55,6 +56,7 @@ class FaultRecord(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel
     traceback: str | None = None
     retry_after_ms: int | None = None
     handler_faults: "tuple[FaultRecord, ...]" = ()
+    displaced: bool = False  # as a cause: it was on its way up when a cancellation took its place
 
     @staticmethod
     def of(value: Value) -> "FaultRecord":
@@ -64,9 +66,10 @@ class FaultRecord(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel
         return Value(encode(self))
 
     def root_causes(self) -> "Iterator[FaultRecord]":
-        if not self.causes:
+        causes = [cause for cause in self.causes if not cause.displaced]
+        if not causes:
             yield self
-        for cause in self.causes:
+        for cause in causes:
             yield from cause.root_causes()
 
 
@@ -82,24 +85,31 @@ def caused_by(
     if _fits(fault, limits):
         return fault
     roots = islice(fault.root_causes(), _MOST_ROOT_CAUSES)
-    return replace(fault, causes=tuple(replace(root, data=None, handler_faults=()) for root in roots))
+    return replace(
+        fault, causes=tuple(replace(root, data=None, causes=(), handler_faults=()) for root in roots)
+    )
 
 
-def with_handler_faults(fault: FaultRecord, more: Sequence[FaultRecord], limits: Limits) -> FaultRecord:
-    attached = (*fault.handler_faults, *more)[:MOST_HANDLER_FAULTS]
-    whole = replace(fault, handler_faults=attached)
-    return whole if _fits(whole, limits) else replace(fault, handler_faults=tuple(map(bare, attached)))
+def with_attached(
+    fault: FaultRecord, of_handlers: Sequence[FaultRecord], displaced: Sequence[FaultRecord], limits: Limits
+) -> FaultRecord:
+    attached = (*fault.handler_faults, *of_handlers)[:MOST_HANDLER_FAULTS]
+    whole = replace(fault, handler_faults=attached, causes=(*fault.causes, *displaced))
+    if _fits(whole, limits):
+        return whole
+    causes = (*fault.causes, *map(bare, displaced))
+    return replace(fault, handler_faults=tuple(map(bare, attached)), causes=causes)
 
 
 def attachable(fault: FaultRecord) -> Value:
-    """A handler's fault, small enough for many to be listed together."""
+    """The fault, small enough for many to be listed together."""
     value = fault.as_value()
     return value if len(value.json) <= _MOST_ATTACHED_BYTES else bare(fault).as_value()
 
 
 def bare(fault: FaultRecord) -> FaultRecord:
     """Without any part that can be large."""
-    return FaultRecord(fault.code, fault.message, fault.retryable, fault.path)
+    return FaultRecord(fault.code, fault.message, fault.retryable, fault.path, displaced=fault.displaced)
 
 
 def as_backoff(given: object) -> int | None:
@@ -107,6 +117,21 @@ def as_backoff(given: object) -> int | None:
     if isinstance(given, bool) or not isinstance(given, int | float) or given != given:
         return None
     return math.ceil(min(max(given, 0), MAX_DURATION_MS))
+
+
+def backoff_asked_by(code: object, retry_after_ms: object) -> int | None:
+    """For a Fault that users' code makes. Raises TypeError if it is neither a number nor None."""
+    if (backoff := as_backoff(retry_after_ms)) is not None or retry_after_ms is None:
+        return backoff
+    remedy = "Give an int or a float of milliseconds."
+    if isinstance(retry_after_ms, str | bytes):
+        remedy = "Convert it. A Retry-After header counts seconds, so give float(header) * 1000."
+    elif isinstance(retry_after_ms, timedelta):
+        remedy = "Give its total_seconds() * 1000."
+    given = f"the {type(retry_after_ms).__name__} {reprlib.repr(retry_after_ms)}"
+    raise TypeError(
+        f"retry_after_ms of the Fault {code!r} is {given}, not a number of milliseconds. {remedy}"
+    )
 
 
 def _fits(fault: FaultRecord, limits: Limits) -> bool:

@@ -8,7 +8,7 @@ import msgspec
 
 from ctrlflow.definitions.bundles.discovery import Finder
 from ctrlflow.definitions.bundles.layout import Bundle, real
-from ctrlflow.definitions.checking.calls import check_target
+from ctrlflow.definitions.checking.calls import check_target, report_undurable_ensure
 from ctrlflow.definitions.checking.flow import Checked, check_bundle
 from ctrlflow.definitions.checking.scope import Call
 from ctrlflow.definitions.diagnostics import Diagnostic, Report, Source, shorten
@@ -53,6 +53,7 @@ class _Loading:
         self._flows: list[Checked] = []
         self._by_file: dict[Path, Checked] = {}
         self._by_name: dict[str, Checked] = {}
+        self._instant_calls: dict[str, list[tuple[Checked, Call]]] = {}  # by the flow that they call
 
     def load(self, paths: Sequence[Path]) -> Loaded:
         if self._workspace and not os.path.isdir(self._workspace):
@@ -64,6 +65,7 @@ class _Loading:
         for flow in self._flows:  # which grows as called flows are found
             for call in flow.calls:
                 self._link(flow, call, given.get(call.flow))
+        self._follow_ensures_outwards()
         reports = [self._report, *(flow.report for flow in self._flows)]
         diagnostics = dict.fromkeys(diagnostic for report in reports for diagnostic in report.diagnostics)
         return Loaded(
@@ -98,6 +100,18 @@ class _Loading:
             check_target(call, self._deployed.get(call.flow), caller.report)
         elif target.root:
             check_target(call, target.root.tag, caller.report)
+            if call.profile == target.root.tag == "InstantCtrlFlow":
+                self._instant_calls.setdefault(call.flow, []).append((caller, call))
+
+    def _follow_ensures_outwards(self) -> None:
+        """From each instant flow that has one, to the calls by which Work flows reach it."""
+        reached = [(name, name) for name, flow in self._by_name.items() if flow.has_ensure]
+        for name, holder in reached:  # which grows
+            for caller, call in self._instant_calls.pop(name, ()):
+                if caller.root and caller.root.tag == "InstantCtrlFlow":
+                    reached.append((caller.root.id or "", holder))
+                else:
+                    report_undurable_ensure(call, holder, caller.report)
 
 
 def _main(path: Path, flows: list[Checked]) -> str | None:

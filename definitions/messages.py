@@ -109,6 +109,8 @@ class Reply(Content, frozen=True):
     result: Raw  # the output, or the fault
     handler_faults: tuple[Raw, ...] = ()  # of a child that was cancelled
     undos: Undos | None = None
+    displaced: tuple[Raw, ...] = ()  # the faults whose place its cancellation took
+    outlived: tuple[str, ...] = ()  # the paths of its stopped steps that were still running after their grace
 
 
 class Renew(Content, frozen=True):

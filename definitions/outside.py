@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from ctrlflow.definitions.errors import CtrlflowError
-from ctrlflow.definitions.limits import Limits, setting
+from ctrlflow.definitions.limits import LONGEST_TEXT, Limits, setting
 from ctrlflow.definitions.messages import Body, Cancel, Correlate, Signal, Start, claim_id
 from ctrlflow.definitions.subjects import RUN_VERBS, Subjects
 from ctrlflow.definitions.values import to_value
@@ -21,7 +21,6 @@ _BODIES: dict[str, tuple[type[Start | Signal | Cancel], str]] = {
 _DATA_FIELDS = frozenset({"input", "payload", "fault"})
 _NAMING_FIELDS = frozenset({"signalKey", "id"})
 _OUTCOMES = ("Success", "Failure", "Cancelled")
-_LONGEST_TEXT = 4096
 # Three percent-encoded characters for each byte must still fit NATS's control line of 4,096.
 _LONGEST_ID_BYTES = 1000
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
@@ -95,8 +94,8 @@ def read_body(verb: str, document: object, limits: Limits) -> Body:
             fields[name] = str(given)  # as `input://` reads a key
         elif name in _DATA_FIELDS:
             fields[name] = to_value(given, f"The {name}", limits, "invalid-message").raw
-        elif isinstance(given, str) and len(given) > _LONGEST_TEXT:
-            raise invalid(f"has {len(given):,} characters in {name!r}, and the limit is {_LONGEST_TEXT:,}")
+        elif isinstance(given, str) and len(given) > LONGEST_TEXT:
+            raise invalid(f"has {len(given):,} characters in {name!r}, and the limit is {LONGEST_TEXT:,}")
         elif isinstance(given, str) and "\0" in given:
             raise invalid(f"has a NUL in {name!r}, which is not text")
         else:

@@ -20,8 +20,15 @@ class Stop(NamedTuple):
 
     command: int
     forced: bool = False  # it is to undo nothing
-    awaited: bool = False  # its end is to be reported, with no outcome
+    awaited: bool = False  # its end is to be reported, as None
     grace_ms: int | None = None  # or else the end of this time
+    path: str = ""
+
+
+class StillRunning(NamedTuple):
+    """The report of an awaited Stop whose grace ran out."""
+
+    path: str
 
 
 class Turn:
@@ -85,7 +92,7 @@ class Actor(Protocol):
         """Raises CtrlflowError, having changed nothing, if the message cannot be used."""
 
     def report(self, command: int, outcome: Any, now: Millis) -> None:
-        """Take what `Kind.perform` returned, or None for the end of an awaited Stop."""
+        """Take what `Kind.perform` returned, or None or StillRunning for an awaited Stop."""
 
     def settle(self, now: Millis) -> None: ...
 

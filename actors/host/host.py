@@ -273,7 +273,9 @@ class Host:
     def _dispatch(self, resident: Resident, commands: Commands) -> None:
         actor, summary = resident.actor, resident.summary
         for stop in actor.turn.stops:
-            if watcher := stop_task(resident.tasks.pop(stop.command, None), stop, self._around.clock):
+            if watcher := stop_task(
+                resident.tasks.pop(stop.command, None), stop, self._around.clock, resident.id
+            ):
                 resident.tasks[stop.command] = watcher
                 watcher.add_done_callback(partial(self._on_stopped, resident, stop.command))
         actor.turn.clear()
@@ -300,9 +302,10 @@ class Host:
             self._agenda(resident).reports.append((number, outcome, self._around.clock.now()))
             self._stirred.set()
 
-    def _on_stopped(self, resident: Resident, number: int, watcher: asyncio.Task[None]) -> None:
+    def _on_stopped(self, resident: Resident, number: int, watcher: asyncio.Task[Any]) -> None:
         if resident.tasks.get(number) is watcher:
-            self._agenda(resident).reports.append((number, None, self._around.clock.now()))
+            report = None if watcher.cancelled() else watcher.result()
+            self._agenda(resident).reports.append((number, report, self._around.clock.now()))
             self._stirred.set()
 
     def _agenda(self, resident: Resident) -> Agenda:

@@ -4,14 +4,15 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from ctrlflow.actors.host.actor import Turn
+from ctrlflow.actors.host.actor import StillRunning, Turn
 from ctrlflow.actors.run.commands import OPEN_AMBIT, Ambit, Identity, Invoke, Outcome
 from ctrlflow.actors.run.events import OUTCOME_BYTES, run_ended
 from ctrlflow.actors.run.interpreter import Interpreter
 from ctrlflow.actors.run.program import Program
 from ctrlflow.actors.run.responses import Response, take_response
 from ctrlflow.actors.run.signals import Signals
-from ctrlflow.actors.run.state import Calling, Field, Header, KeptSignal, Part, Site, Strand
+from ctrlflow.actors.run.state import Field, Header, KeptSignal, KeptSlot, Part, Site, Strand
+from ctrlflow.actors.run.stragglers import CALLERS
 from ctrlflow.actors.run.undone import Undone
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.faults import FaultRecord
@@ -69,7 +70,8 @@ class RunActor:
         if program:
             self._undone.restore(part for part in parts if isinstance(part, Site))
             strands = [part for part in parts if isinstance(part, Strand)]
-            self._interpret(program).restore(strands, [part for part in parts if isinstance(part, Field)])
+            fields = [part for part in parts if isinstance(part, Field)]
+            self._interpret(program).restore(strands, fields, (p for p in parts if isinstance(p, KeptSlot)))
 
     @property
     def origin(self) -> Origin:
@@ -96,7 +98,7 @@ class RunActor:
                     self._give_back(body)
         self.settle(now)
 
-    def report(self, command: int, outcome: Outcome | None, now: int) -> None:
+    def report(self, command: int, outcome: Outcome | StillRunning | None, now: int) -> None:
         assert self._interpreter
         self._interpreter.answer_call(command, outcome, now)
         if self.unsettled:
@@ -104,10 +106,7 @@ class RunActor:
 
     def interrupted(self) -> None:
         if self._interpreter:
-            for strand in self._interpreter.strands.calls.values():
-                assert isinstance(strand.wait, Calling)
-                strand.wait.interruptions += 1
-                self._interpreter.strands.touch(strand)
+            self._interpreter.dispatch.blame()
 
     def take_commands(self, now: int) -> Sequence[tuple[int, Invoke]]:
         interpreter = self._interpreter
@@ -120,7 +119,7 @@ class RunActor:
             return expiry is not None and expiry <= self.header.reached
         if self.header.ending:
             clearing = bool(self._signals.kept or self._interpreter.strands.leftovers)
-            return self.header.ended_at is None and (clearing or not self._interpreter.holds_up_its_caller)
+            return self.header.ended_at is None and (clearing or not self._held_open)
         return self._interpreter.unsettled or self._may_renew
 
     def settle(self, now: int) -> None:
@@ -134,7 +133,7 @@ class RunActor:
             while self.turn.fuel > 0 and self._signals.kept:
                 self._reject_oldest("run-ended", f"The run {self.id!r} ended with no wait for this signal.")
             clearing = self._signals.kept or self._interpreter.strands.leftovers
-            if not (clearing or self._interpreter.holds_up_its_caller):
+            if not (clearing or self._held_open):
                 self._finish(now)
         elif self._may_renew and not self._interpreter.strands.leftovers:
             # By mail, which brings the newest revision with it, and lets every other run have its turn.
@@ -148,7 +147,9 @@ class RunActor:
             return None if expiry is None else Summary(PENDING, self.id, self.unsettled, expiry)
         strands = self._interpreter.strands
         busy = (
-            bool(strands.calls or (strands.stragglers.stopped and header.ended_at is None)) or self.unsettled
+            bool(strands.calls or strands.errands.kept_slots)
+            or bool(strands.stragglers.stopped and header.ended_at is None)
+            or self.unsettled
         )
         status = "running" if busy or header.rare.restart else header.ending or "waiting"
         return Summary(
@@ -209,7 +210,7 @@ class RunActor:
     def _interpret(self, program: Program) -> Interpreter:
         header = self.header
         run = Identity(self.id, self.uid, header.started_at, header.rare.generation, header.rare.key_root)
-        ambit = OPEN_AMBIT if header.rare.grace_ms is None else Ambit(grace_ms=header.rare.grace_ms)
+        ambit = OPEN_AMBIT if header.rare.grace_ms is None else Ambit((CALLERS,), header.rare.grace_ms)
         self._interpreter = Interpreter(
             run, ambit, program, header, self.turn, self._signals, self._undone, self._limits
         )
@@ -278,7 +279,16 @@ class RunActor:
         self._undone.start_generation(header.rare.generation)
         restarted = {"generation": header.rare.generation, "revision": header.revision}
         self.turn.facts.append(("restarted", restarted | self.turn.show("input", input, OUTCOME_BYTES)))
-        self._interpret(program).start(input, now)
+        present = self._interpret(program)
+        present.strands.errands.kept_slots = past.strands.errands.kept_slots
+        present.stragglers.outlived = past.stragglers.outlived
+        present.start(input, now)
+
+    @property
+    def _held_open(self) -> bool:
+        """Once it has ended, it would not hear of the end of its stopped steps."""
+        assert self._interpreter
+        return self._interpreter.holds_up_its_caller or bool(self._interpreter.strands.errands.kept_slots)
 
     @property
     def _may_renew(self) -> bool:
@@ -294,12 +304,15 @@ class RunActor:
 
     def _finish(self, now: int) -> None:
         header = self.header
-        assert header.result
+        assert header.result and self._interpreter
         header.ended_at = now
         run_ended(self.turn, header)
         if header.caller:
             faults = tuple(fault.raw for fault in header.rare.handler_faults)
-            reply = Reply(header.caller, header.ending, header.result.raw, faults, self._undone.borrowed)
+            displaced = tuple(fault.raw for fault in header.rare.displaced)
+            outlived = tuple(self._interpreter.stragglers.outlived.take(CALLERS))
+            undos = self._undone.borrowed
+            reply = Reply(header.caller, header.ending, header.result.raw, faults, undos, displaced, outlived)
             self.turn.messages.append(("run", header.caller.run, reply))
         if header.ending != "failed":
             self._undone.forget_all()

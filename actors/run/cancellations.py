@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from ctrlflow.actors.run.state import Calling, Cancelling, Delegating, Forking, Strand
 from ctrlflow.actors.run.strands import Strands
+from ctrlflow.definitions.faults import FaultRecord
 
 
 class Canceller(NamedTuple):
@@ -126,7 +127,9 @@ class Cancellations:
                     break
                 self._strands.deadlines.remove(frame)
                 if frame.cancelling:  # whose place this takes
-                    cancelling.attach(frame.cancelling.handler_faults)
+                    cancelling.attach(frame.cancelling.handler_faults, frame.cancelling.displaced)
+                    if frame.cancelling.then == "raise":
+                        cancelling.displace(FaultRecord.of(frame.cancelling.value))
             else:
                 if fork := self._strands.halt(strand):
                     unfinished = [inner for inner in fork.strands if inner.result is None]

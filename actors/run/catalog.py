@@ -72,8 +72,8 @@ class Catalog:
     async def look_ahead(self, program: Program) -> Program:
         """Note which of the flows that it calls must be awaited if cancelled, as they are deployed now."""
         for name in program.calls:
-            if name not in program.undoing and await self._has_to_wind_up(name):
-                program.undoing |= {name, program.plan.flow}
+            if not program.awaits(name) and await self._has_to_wind_up(name):
+                program.await_calls_to(name)
         return program
 
     async def current(self, names: Collection[str]) -> dict[str, str]:
@@ -98,7 +98,7 @@ class Catalog:
                     raise
                 except CtrlflowError:  # unreadable, so a call to it starts nothing
                     continue
-                if program.undoing or program.claims:
+                if program.winds_up:
                     return True
                 names += [called for called in program.calls if called not in seen]
                 seen.update(program.calls)

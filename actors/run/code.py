@@ -7,7 +7,7 @@ from ctrlflow.actors.run.catalog import Flow
 from ctrlflow.actors.run.commands import Answer, Invoke, Outcome
 from ctrlflow.actors.run.runtime import Provisions, Runtime
 from ctrlflow.definitions.errors import CtrlflowError
-from ctrlflow.definitions.faults import LONGEST_MESSAGE, Fault, FaultRecord, as_backoff, shortened
+from ctrlflow.definitions.faults import LONGEST_MESSAGE, Fault, FaultRecord, backoff_asked_by, shortened
 from ctrlflow.definitions.limits import Limits
 from ctrlflow.definitions.plan import Code
 from ctrlflow.definitions.values import decode, to_value
@@ -75,7 +75,8 @@ class CodeCaller(Invoker):
     def _record(self, fault: Fault, path: str) -> FaultRecord:
         data = decode(to_value(fault.data, f"The data of the fault {fault.code}", self._limits).json)
         code, message = (shortened(str(text), LONGEST_MESSAGE) for text in (fault.code, fault.message))
-        asked = as_backoff(getattr(fault, "retry_after_ms", None))  # a subclass may have its own __init__
+        # A subclass may have its own __init__.
+        asked = backoff_asked_by(code, getattr(fault, "retry_after_ms", None))
         return FaultRecord(code, message, bool(fault.retryable), path, data, retry_after_ms=asked)
 
     def _code_error(self, error: BaseException, path: str) -> FaultRecord:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 import msgspec
 
 from ctrlflow.actors.run.logic import Callee
+from ctrlflow.actors.run.stragglers import Outlived
 from ctrlflow.definitions.faults import FaultRecord
 from ctrlflow.definitions.messages import Undos
 from ctrlflow.definitions.values import Value
@@ -30,7 +31,7 @@ class Ambit(msgspec.Struct, frozen=True, gc=False):
     ensures: tuple[str, ...] = ()  # their paths, the nearest first
     grace_ms: int | None = None
     fault: Value | None = None
-    undos: tuple[int, ...] = ()  # how often each of the Ensures has been undone
+    times_undone: tuple[int, ...] = ()  # of each of the Ensures
 
 
 OPEN_AMBIT = Ambit()
@@ -47,6 +48,7 @@ class Invoke(msgspec.Struct, gc=False):
     ambit: Ambit = OPEN_AMBIT
     now: Callable[[], Millis] = SystemClock().now  # whoever carries it out puts the engine's clock here
     lent: Undos | None = None  # an instant flow adds to this, since a cancelled one has no outcome
+    outlived: Outlived | None = None  # and to this, for the handlers around its call
 
 
 class Answer(msgspec.Struct, gc=False):

@@ -7,7 +7,7 @@ from ctrlflow.actors.run.events import handler_ended, handler_started
 from ctrlflow.actors.run.logic import Context, EndFlow, Finish, Next, Raise
 from ctrlflow.actors.run.state import Cancelling, Delegating, Strand
 from ctrlflow.actors.run.strands import Fork, Strands
-from ctrlflow.definitions.faults import FaultRecord, attachable, with_handler_faults
+from ctrlflow.definitions.faults import FaultRecord, attachable, with_attached
 from ctrlflow.definitions.messages import Ending
 from ctrlflow.definitions.values import Value
 
@@ -24,8 +24,8 @@ class Endings:
 
     @property
     def may_wait(self) -> bool:
-        """Whether a cancellation may have handlers or children to wait for. If not, it is a plain cut."""
-        return bool(self._program.undoing) or self._strands.awaits_children
+        """Whether a cancellation may wait for handlers, claims or children. If not, it is a plain cut."""
+        return self._program.winds_up or self._strands.awaits_children
 
     def end_run(self, ending: Ending, result: Value) -> None:
         self._header.ending, self._header.result, self._header.rare.restart = ending, result, None
@@ -37,21 +37,23 @@ class Endings:
     def cancel_run(self, reason: Value, force: bool = False) -> None:
         """A Return that waits for handlers stands: the Ensures around it have finished."""
         pending, turn = self._header.rare.cancelling, self._strands.turn
-        if pending and pending.then == "restart":
+        begins = not pending or pending.then == "restart"
+        if pending and begins:
             pending.then, pending.value = "cancelled", reason
         if force:
             self._header.rare.forced = True
             self.cancellations.abandon()
             self._strands.stragglers.abandon()
+            self._strands.errands.give_back_kept_slots()
         if self._header.ending:
             return
         if force:
             self._conclude(pending or Cancelling("cancelled", reason))
-        elif not pending and self._wind_up(Cancelling("cancelled", reason)):
+        elif begins and (pending or self._wind_up(Cancelling("cancelled", reason))):
             turn.facts.append(("cancelling", turn.show("reason", reason)))
 
     def end_flow(self, strand: Strand, move: EndFlow) -> None:
-        for holder, _, frame in self._strands.outwards(strand) if self._program.undoing else ():
+        for holder, _, frame in self._strands.outwards(strand) if self._program.winds_up else ():
             if frame.phase:
                 frame.phase = "passed"
                 self._strands.touch(holder)
@@ -85,7 +87,7 @@ class Endings:
 
     def start_handler(self, strand: Strand) -> Next:
         frame, strand.wait = strand.frames[-1], None
-        handler_started(self._strands.turn, frame)
+        handler_started(self._strands.turn, frame, self._strands.stragglers.outlived.take(frame.path))
         return self._program.logic[frame.statement].handler(frame)
 
     def end_handler(self, strand: Strand, fault: FaultRecord | None) -> Next | None:
@@ -96,17 +98,20 @@ class Endings:
         canceller = self.cancellations.canceller(strand)
         if not canceller:
             return Raise(self.attach(FaultRecord.of(frame.faults[0]), faults))
-        # A fault gives way to the cancellation here, which takes over what was attached to it.
-        earlier = FaultRecord.of(frame.faults[0]).handler_faults if frame.faults else ()
-        canceller.cancelling.attach([*map(attachable, earlier), *faults])
+        if frame.faults:
+            canceller.cancelling.displace(FaultRecord.of(frame.faults[0]))
+        canceller.cancelling.attach(faults, ())
         self._strands.touch(canceller.strand)
         self.cancellations.stir(strand)
         return None
 
-    def attach(self, fault: FaultRecord, handler_faults: Sequence[Value]) -> FaultRecord:
-        if not handler_faults:
+    def attach(
+        self, fault: FaultRecord, handler_faults: Sequence[Value], displaced: Sequence[Value] = ()
+    ) -> FaultRecord:
+        if not (handler_faults or displaced):
             return fault
-        return with_handler_faults(fault, [*map(FaultRecord.of, handler_faults)], self._context.limits)
+        of_handlers, causes = ([*map(FaultRecord.of, faults)] for faults in (handler_faults, displaced))
+        return with_attached(fault, of_handlers, causes, self._context.limits)
 
     def _wind_up(self, cancelling: Cancelling) -> bool:
         """Cancel all that the run does. Returns whether its end must wait for that."""
@@ -122,6 +127,7 @@ class Endings:
             self._strands.cut(self._header.root, 0)
         elif cancelling.then == "cancelled":
             self._header.rare.handler_faults = cancelling.handler_faults
+            self._header.rare.displaced = cancelling.displaced
             self.end_run("cancelled", cancelling.value)
         else:
             self.end_run("completed", cancelling.value)
@@ -130,11 +136,12 @@ class Endings:
         if not depth:
             self._conclude(cancelling)
             return None
+        attached = cancelling.handler_faults, cancelling.displaced
         if cancelling.then == "raise":  # with no cut: it may fail the run, which keeps its frames
-            return Raise(self.attach(FaultRecord.of(cancelling.value), cancelling.handler_faults))
+            return Raise(self.attach(FaultRecord.of(cancelling.value), *attached))
         self._strands.cut(strand, depth)
         if cancelling.then == "finish":
             return Finish(cancelling.value)
         frame = strand.frames[-1]
         move = self._program.logic[frame.statement].on_deadline(frame, self._context)
-        return Raise(self.attach(move.fault, cancelling.handler_faults)) if isinstance(move, Raise) else move
+        return Raise(self.attach(move.fault, *attached)) if isinstance(move, Raise) else move

@@ -3,18 +3,20 @@
 from ctrlflow.actors.host.actor import Turn
 from ctrlflow.actors.run.commands import Ambit, Identity
 from ctrlflow.actors.run.keys import idempotency_key
-from ctrlflow.actors.run.state import Calling, Delegating, Frame, Header, Listening, Queuing, Wait
+from ctrlflow.actors.run.state import Calling, Delegating, Frame, Header, KeptSlot, Listening, Queuing, Wait
 from ctrlflow.definitions.messages import Acquire, Call, Caller, Claim, Recall, Release, Undos, claim_id
 from ctrlflow.definitions.plan import CallFlow
 
 
 class Errands:
-    __slots__ = ("_header", "_run", "_send")
+    __slots__ = ("_header", "_run", "_send", "_turn", "kept_slots")
 
     def __init__(self, run: Identity, header: Header, turn: Turn) -> None:
         self._run = run
         self._header = header
         self._send = turn.messages.append
+        self._turn = turn
+        self.kept_slots: dict[int, KeptSlot] = {}  # by the number of the stopped call
 
     def call(self, child: str, statement: CallFlow, frame: Frame, ambit: Ambit, undos: Undos | None) -> None:
         caller, depth = self._caller(frame.number), self._header.call_depth + 1
@@ -50,6 +52,21 @@ class Errands:
                 self._header.rare.forced or not wait.recalled
             ):
                 self._send(("run", child, Recall(self._header.rare.forced)))
+
+    def keep_slot(self, call: int, wait: Calling) -> None:
+        """The slot outlasts the wait, since its step may. It is stored, for the next worker to give back."""
+        assert wait.slot
+        kept, wait.slot = KeptSlot(wait.slot), None
+        self.kept_slots[call] = kept
+        self._turn.add(kept.key, kept)
+
+    def give_back(self, kept: KeptSlot) -> None:
+        self._turn.drop(kept.key)
+        self._send(("limit", kept.slot.limit, Release(self._caller(kept.slot.wait))))
+
+    def give_back_kept_slots(self) -> None:
+        while self.kept_slots:
+            self.give_back(self.kept_slots.popitem()[1])
 
     def _caller(self, wait: int) -> Caller:
         return Caller(self._run.id, self._run.uid, wait)

@@ -23,9 +23,10 @@ def call_ended(turn: Turn, callee: Callee, outcome: Outcome) -> None:
     turn.facts.append((what, data))
 
 
-def handler_started(turn: Turn, ensure: Frame) -> None:
+def handler_started(turn: Turn, ensure: Frame, outlived: list[str]) -> None:
     on = "fault" if ensure.phase == "on-fault" else "cancel"
-    turn.facts.append(("handler.started", {"path": ensure.path, "on": on}))
+    late = {"stillRunning": outlived} if outlived else {}
+    turn.facts.append(("handler.started", {"path": ensure.path, "on": on, **late}))
 
 
 def handler_ended(turn: Turn, ensure: Frame, fault: FaultRecord | None) -> None:
@@ -41,4 +42,8 @@ def run_ended(turn: Turn, header: Header) -> None:
         data["fault"] = bare(FaultRecord.of(header.result))
     if header.rare.handler_faults:
         data["handlerFaults"] = [fault.raw for fault in header.rare.handler_faults]
+    if header.rare.displaced:
+        data["causes"] = [fault.raw for fault in header.rare.displaced]
+    if header.rare.forced and header.ending == "cancelled":
+        data["forced"] = True
     turn.facts.append((header.ending, data))

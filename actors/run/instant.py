@@ -72,12 +72,14 @@ class _Driver:
         self._interpreter = Interpreter(
             call.run, call.ambit, program, header, turn, Signals(turn), Undone(turn, call.lent), limits
         )
-        self._tasks: dict[int, asyncio.Task[Outcome] | asyncio.Task[None]] = {}
+        if call.outlived is not None:
+            self._interpreter.stragglers.outlived = call.outlived
+        self._tasks: dict[int, asyncio.Task[Any]] = {}
         self._finished: list[tuple[int, asyncio.Task[Any]]] = []
         self._stirred = asyncio.Event()
         self._unwanted = False
         # Cancelled, it has handlers to run, or steps whose end its caller's handler waits for.
-        self.winds_up = bool(program.undoing) or call.ambit.grace_ms is not None
+        self.winds_up = program.winds_up or call.ambit.grace_ms is not None
 
     def cancel(self) -> None:
         self._unwanted = True
@@ -129,7 +131,7 @@ class _Driver:
             for task in tasks.values():
                 task.cancel()
 
-    def _track(self, number: int, task: asyncio.Task[Outcome] | asyncio.Task[None]) -> None:
+    def _track(self, number: int, task: asyncio.Task[Any]) -> None:
         def on_done(_: object) -> None:
             self._finished.append((number, task))
             self._stirred.set()
@@ -139,5 +141,7 @@ class _Driver:
 
     def _stop(self, stops: list[Stop]) -> None:
         for stop in stops:
-            if watcher := stop_task(self._tasks.pop(stop.command, None), stop, self._clock):
+            if watcher := stop_task(
+                self._tasks.pop(stop.command, None), stop, self._clock, self._call.run.id
+            ):
                 self._track(stop.command, watcher)

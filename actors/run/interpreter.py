@@ -1,9 +1,10 @@
 """The one interpreter of every control-flow profile. It is pure: time and outcomes are handed to it."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from ctrlflow.actors.host.actor import Turn
-from ctrlflow.actors.run.commands import Ambit, Answer, Identity, Outcome
+from ctrlflow.actors.run.commands import Ambit, Answer, Identity
 from ctrlflow.actors.run.dispatch import Dispatch
 from ctrlflow.actors.run.endings import Endings
 from ctrlflow.actors.run.errands import Errands
@@ -30,6 +31,7 @@ from ctrlflow.actors.run.state import (
     Frame,
     Header,
     KeptSignal,
+    KeptSlot,
     Listening,
     Strand,
 )
@@ -60,7 +62,7 @@ class Interpreter:
         self.header = header
         self.turn = turn
         self.signals = signals
-        self.strands = Strands(program, header, turn, signals, Errands(run, header, turn))
+        self.strands = Strands(program, header, turn, signals, Errands(run, header, turn), undone)
         self.stragglers = self.strands.stragglers
         self.dispatch = Dispatch(run, self.strands, undone, ambit, limits.max_run_steps)
         self.context = Context(run.in_generation(run.uid), limits, header.call_depth, undone)
@@ -74,20 +76,24 @@ class Interpreter:
             self.write({name: Value(json.encode()) for name, json in seed.items()})
         self._follow(self.header.root, Enter(self.program.body, input, path))
 
-    def restore(self, strands: Iterable[Strand], fields: Iterable[Field]) -> None:
+    def restore(self, strands: Iterable[Strand], fields: Iterable[Field], slots: Iterable[KeptSlot]) -> None:
+        for kept in slots:  # their steps ended with the worker that had them
+            self.strands.errands.give_back(kept)
         self.state = {field.name: field.value for field in fields}
         self.cancellations.restore(self.strands.restore(strands))
         self.dispatch.restore()
 
-    def answer_call(self, number: int, outcome: Outcome | None, now: int) -> None:
-        """There is no outcome for a call that was stopped, and has now ended or had its grace."""
+    def answer_call(self, number: int, outcome: Any, now: int) -> None:
+        """It is an Outcome, except that a call that was stopped may report None or StillRunning."""
         if self.dispatch.lent and number in self.dispatch.lent:
             self.context.undone.take_back(*self.dispatch.lent.pop(number))
         strands = self.strands
         strand = strands.calls.get(number)
-        if not strand or outcome is None:
+        if not strand:
+            if kept := strands.errands.kept_slots.pop(number, None):
+                strands.errands.give_back(kept)
             if number in self.stragglers.stopped:
-                self.stragglers.end(number)
+                self.stragglers.end(number, outcome)
                 self.cancellations.on_call_ended(number)
             return
         if strands.deadlines.soonest is not None and strands.overdue(strand, now):
@@ -251,7 +257,7 @@ class Interpreter:
             self.strands.open(strand, wait, move.deadline)
             return
         called, ambit = self.program.logic[frame.statement].statement, self.dispatch.ambit(strand)
-        wait.awaited = ambit.grace_ms is not None or called.flow in self.program.undoing
+        wait.awaited = ambit.grace_ms is not None or self.program.awaits(called.flow)
         self.strands.open(strand, wait, move.deadline)
         if not self.strands.overdue(strand, self.context.now):
             self.strands.errands.call(wait.child, called, frame, ambit, self.context.undone.lend(frame.path))

@@ -8,4 +8,5 @@ from ctrlflow.actors.run.undone import ATTEMPT
 
 def idempotency_key(run: Identity, ambit: Ambit, path: str) -> str:
     root = run.in_generation(run.key_root or run.uid)
-    return hashlib.sha256(f"{root}\n{ATTEMPT.sub('', path)}\n{ambit.undos}".encode()).hexdigest()[:32]
+    lines = (root, ATTEMPT.sub("", path), *map(str, ambit.times_undone))
+    return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:32]

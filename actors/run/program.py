@@ -23,10 +23,20 @@ class Program:
             self.logic[statement.id] = LOGIC[type(statement)](statement, following, sheltered)
         statements = [statement for statement, _, _ in _walk(plan.body)]
         self.calls = tuple({s.flow: None for s in statements if isinstance(s, CallFlow)})
-        self.claims = any(isinstance(s, ExternalJob) and s.correlate for s in statements)
-        # Of this flow and those that it calls, the ones that are awaited if cancelled. The catalog adds more.
-        self.undoing = {plan.flow} if any(isinstance(s, Ensure) for s in statements) else set()
+        # Whoever cancels a part of it must wait: for handlers, or until a claim has been given up.
+        self.winds_up = any(
+            isinstance(s, Ensure) or (isinstance(s, ExternalJob) and s.correlate) for s in statements
+        )
+        self._awaited = {plan.flow} if self.winds_up else set()  # an instant flow's stored run calls itself
         self.source: object = None  # what it was made from, which must last as long as it does
+
+    def awaits(self, flow: str) -> bool:
+        """Whether a call to that flow is waited for when it is cancelled."""
+        return flow in self._awaited
+
+    def await_calls_to(self, flow: str) -> None:
+        self._awaited |= {flow, self.plan.flow}
+        self.winds_up = True
 
 
 def _walk(body: Body) -> Iterator[tuple[Statement, str | None, bool]]:

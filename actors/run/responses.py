@@ -51,8 +51,12 @@ def _on_forward(interpreter: Interpreter, strand: Strand, wait: Listening, forwa
 def _on_reply(interpreter: Interpreter, strand: Strand, child: str, reply: Reply, at: int, now: int) -> None:
     interpreter.context.undone.take_back(strand.frames[-1].path, reply.undos)
     handler_faults = [Value(bytes(fault)) for fault in reply.handler_faults]
+    displaced = [Value(bytes(fault)) for fault in reply.displaced]
+    for step in reply.outlived:
+        ensures = interpreter.dispatch.ambit(strand).ensures
+        interpreter.stragglers.outlived.note(ensures, f"{strand.frames[-1].path}/{step}")
     if canceller := interpreter.cancellations.canceller(strand):
-        canceller.cancelling.attach(handler_faults)
+        canceller.cancelling.attach(handler_faults, displaced)
         interpreter.strands.close(strand, "cancelled")
         interpreter.strands.touch(strand)
         interpreter.strands.touch(canceller.strand)
@@ -70,7 +74,7 @@ def _on_reply(interpreter: Interpreter, strand: Strand, child: str, reply: Reply
             outcome = caused_by("child-failed", summary, path, [FaultRecord.of(result)], limits)
         case "cancelled":
             fault = FaultRecord("child-cancelled", f"The child run {child} was cancelled.", False, path)
-            outcome = interpreter.endings.attach(fault, handler_faults)
+            outcome = interpreter.endings.attach(fault, handler_faults, displaced)
         case None:
             outcome = FaultRecord("flow-not-found", decode(result.json), False, path)
     interpreter.answer_wait(strand, outcome, "child", now)

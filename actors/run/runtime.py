@@ -146,7 +146,7 @@ class Runtime:
 
     @property
     def idempotency_key(self) -> str:
-        """The same when this occurrence runs again, unless by a Retry outside its Ensure."""
+        """The same when this occurrence runs again, unless a handler has undone its work meanwhile."""
         return idempotency_key(self._command.run, self._command.ambit, self.path)
 
     @property

@@ -8,7 +8,7 @@ from typing import Literal
 
 import msgspec
 
-from ctrlflow.definitions.faults import MOST_HANDLER_FAULTS
+from ctrlflow.definitions.faults import MOST_HANDLER_FAULTS, FaultRecord, attachable
 from ctrlflow.definitions.messages import Caller, Ending, Origin, Undos
 from ctrlflow.definitions.values import Value
 
@@ -23,10 +23,22 @@ class Cancelling(Stored):
     then: Literal["deadline", "finish", "raise", "completed", "cancelled", "restart"]
     value: Value  # the output, fault, reason or next input
     handler_faults: tuple[Value, ...] = ()
+    displaced: tuple[Value, ...] = ()  # faults that were on their way up, and whose place this took
 
-    def attach(self, faults: Iterable[Value]) -> None:
-        distinct = {fault.json: fault for fault in (*self.handler_faults, *faults)}
-        self.handler_faults = tuple(distinct.values())[:MOST_HANDLER_FAULTS]
+    def attach(self, handler_faults: Iterable[Value], displaced: Iterable[Value]) -> None:
+        self.handler_faults = _first_distinct((*self.handler_faults, *handler_faults))
+        self.displaced = _first_distinct((*self.displaced, *displaced))
+
+    def displace(self, fault: FaultRecord) -> None:
+        """Take its place, and take over what was attached to it."""
+        own = tuple(cause for cause in fault.causes if not cause.displaced)
+        earlier = [cause for cause in fault.causes if cause.displaced]
+        itself = msgspec.structs.replace(fault, causes=own, handler_faults=(), displaced=True)
+        self.attach(map(attachable, fault.handler_faults), map(attachable, (*earlier, itself)))
+
+
+def _first_distinct(faults: Iterable[Value]) -> tuple[Value, ...]:
+    return tuple({fault.json: fault for fault in faults}.values())[:MOST_HANDLER_FAULTS]
 
 
 class Frame(Stored):
@@ -152,7 +164,17 @@ class Site(Stored, tag=3):
         return f"undone/{name}"
 
 
-Part = Strand | KeptSignal | Field | Site
+class KeptSlot(Stored, tag=4):
+    """The slot of a step that was told to stop, and has neither ended nor had its grace."""
+
+    slot: Slot
+
+    @property
+    def key(self) -> str:
+        return f"slot/{self.slot.wait}"
+
+
+Part = Strand | KeptSignal | Field | Site | KeptSlot
 
 
 class Rare(msgspec.Struct, omit_defaults=True):
@@ -167,6 +189,8 @@ class Rare(msgspec.Struct, omit_defaults=True):
     cancelling: Cancelling | None = None
     forced: bool = False
     handler_faults: tuple[Value, ...] = ()  # of a run that was cancelled
+    displaced: tuple[Value, ...] = ()  # likewise
+    held_back_from: int = 0  # calls from this number on have not been started, unless they have a slot
 
 
 class Header(Stored):

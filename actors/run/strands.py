@@ -22,6 +22,7 @@ from ctrlflow.actors.run.state import (
     Wait,
 )
 from ctrlflow.actors.run.stragglers import Stragglers
+from ctrlflow.actors.run.undone import Undone
 from ctrlflow.actors.run.waits import wait_handle
 from ctrlflow.definitions.errors import CtrlflowError
 
@@ -47,13 +48,14 @@ class Fork:
 
 class Strands:
     def __init__(
-        self, program: Program, header: Header, turn: Turn, signals: Signals, errands: Errands
+        self, program: Program, header: Header, turn: Turn, signals: Signals, errands: Errands, undone: Undone
     ) -> None:
         self.program = program
         self.header = header
         self.turn = turn
         self.signals = signals
         self.errands = errands
+        self._undone = undone
         self.deadlines = Deadlines()
         self.stragglers = Stragglers(turn)
         # These three are keyed by the number of the waiting frame.
@@ -168,7 +170,9 @@ class Strands:
         """Cancel all that is going on above its first `depth` frames."""
         self.close(strand, "cancelled")
         while len(strand.frames) > depth:
-            self.deadlines.remove(strand.frames.pop())
+            frame = strand.frames.pop()
+            self.deadlines.remove(frame)
+            self._undone.forget(frame.path)
 
     def halt(self, strand: Strand) -> Fork | None:
         """Let nothing answer its wait, which is yet to be closed. A fork and an awaited child stay known."""
@@ -193,6 +197,8 @@ class Strands:
             self.touch(strand)
         else:
             self.turn.drop(strand.key)
+            for frame in strand.frames:
+                self._undone.forget(frame.path)
 
     def _find_fork(self, strand: Strand) -> None:
         if isinstance(strand.wait, Forking):
@@ -224,8 +230,10 @@ class Strands:
         frame = strand.frames[-1]
         self.deadlines.remove(frame)
         if isinstance(wait, Calling):
-            if self.calls.pop(frame.number, None) and not self.unstarted.pop(frame.number, None):
-                self.stragglers.stop(frame.number, self.header.rare.forced)
+            started = self.calls.pop(frame.number, None) and not self.unstarted.pop(frame.number, None)
+            watched = started and self.stragglers.stop(frame.number, frame.path, self.header.rare.forced)
+            if watched and wait.slot:
+                self.errands.keep_slot(frame.number, wait)
         elif isinstance(wait, Listening):
             self.signals.close(wait)
             self.unconfirmed.discard(frame.number)

@@ -13,7 +13,9 @@ from ctrlflow.actors.run.state import Site
 from ctrlflow.definitions.messages import Undos
 
 ATTEMPT = re.compile(r"@(\d+)")
-_CALLERS = ""  # in place of a Retry's path, when the outermost is in a calling flow
+_CALLERS = "@"  # in place of a Retry's path, when the outermost is in a calling flow
+# Later ones share their counts, or a child that restarts for ever under a Retry would grow for ever.
+_GENERATIONS_TOLD_APART = 20
 
 
 class Undone:
@@ -54,7 +56,7 @@ class Undone:
             self._set(*place, dict(undos))
 
     def forget(self, retry: str) -> None:
-        """It has finished, so its sites never come again."""
+        """The statement at this path is over. If it is an outermost Retry, its sites never come again."""
         for site in self._by_retry.pop(retry, ()):
             self._turn.parts[Site.key_of(site)] = None
 
@@ -70,7 +72,8 @@ class Undone:
     def _place(self, path: str) -> tuple[str, str] | None:
         """The outermost Retry around it, and its name as a site."""
         retry, inside, _ = (_CALLERS, "@", "") if _CALLERS in self._by_retry else path.partition("@")
-        return (retry, f"{self._generation}/{ATTEMPT.sub('', path)}") if inside else None
+        generation = min(self._generation, _GENERATIONS_TOLD_APART)
+        return (retry, f"{generation}/{ATTEMPT.sub('', path)}") if inside else None
 
     def _get(self, path: str) -> Any:
         place = self._place(path)

@@ -47,6 +47,14 @@ def ensure(id: str, reader: Reader, scope: Scope) -> plan.Ensure:
     if on_fault is None and on_cancel is None:
         remedy = "Write <Ensure #id ( <OnFault [ … ]> <OnCancel [ … ]> ) [ … ]>."
         reader.report.error(reader.element, "empty-ensure", "Ensure has no OnFault and no OnCancel", remedy)
+    elif on_cancel is None and scope.canceller:
+        reader.report.warning(
+            reader.element,
+            "missing-on-cancel",
+            f"The {scope.canceller} around this Ensure may cancel it, and then its OnFault does not run",
+            "Add an OnCancel that undoes the work too, or an empty <OnCancel> if none is needed.",
+        )
+    scope.has_ensure = True
     grace = reader.duration("graceMs")
     return plan.Ensure(
         id, scope.body(reader), on_fault, on_cancel, plan.DEFAULT_GRACE_MS if grace is None else grace
@@ -72,7 +80,7 @@ def _handler(reader: Reader, scope: Scope, tag: str) -> plan.Body | None:
         return None
     handler = reader.reader(element)
     around, scope.handler = scope.handler, tag
-    body = scope.body(handler)
+    body = scope.body_under(None, handler)
     scope.handler = around
     handler.finish()
     return body
@@ -80,9 +88,9 @@ def _handler(reader: Reader, scope: Scope, tag: str) -> plan.Body | None:
 
 def _side_by_side(reader: Reader, scope: Scope, tag: str, code: str) -> tuple[plan.Arm, ...]:
     members = _section(reader, f"{tag}s", (tag,), "unexpected-element")
-    arms = tuple(plan.Arm(scope.id(member.element), scope.body(member)) for member, _ in members)
+    owner = reader.element.tag
+    arms = tuple(plan.Arm(scope.id(member.element), scope.body_under(owner, member)) for member, _ in members)
     if not arms:
-        owner = reader.element.tag
         remedy = f"Write <{owner} #id ( <{tag}s [ <{tag} #id [ … ]> ]> )>."
         reader.report.error(reader.element, code, f"{owner} has no {tag} in its {tag}s", remedy)
     return arms

@@ -10,7 +10,7 @@ _EXAMPLE = '"instant-ctrl-flow://shop.Quote"'
 
 
 def call_flow(id: str, reader: Reader, scope: Scope) -> plan.CallFlow | None:
-    into = reader.string("into")
+    into = reader.literal("into")
     reference, place = reader.string("flow", _EXAMPLE, "invalid-flow-ref"), reader.place("flow")
     if reference is None:
         return None
@@ -32,6 +32,17 @@ def call_flow(id: str, reader: Reader, scope: Scope) -> plan.CallFlow | None:
         scope.calls.append(Call(flow, tag, place))
         return plan.CallFlow(id, flow, target.profile, into)
     return None
+
+
+def report_undurable_ensure(call: Call, holder: str, report: Report) -> None:
+    """`holder` is the instant flow that has the Ensure."""
+    report.warning(
+        call.place,
+        "ensure-not-durable",
+        f"This call leads to an Ensure in the instant flow {shorten(holder)}. After a crash it begins again "
+        "with the same idempotency keys, though a handler may have undone its work",
+        "For all or nothing, put the Ensure in a WorkCtrlFlow.",
+    )
 
 
 def check_target(call: Call, found: str | None, report: Report) -> None:

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from ctrlflow.definitions.checking.literal_refs import looks_like_input_ref, report_literal_input_ref
 from ctrlflow.definitions.diagnostics import Place, Report, shorten, suggest
 from ctrlflow.definitions.limits import Limits, setting
 from ctrlflow.definitions.xnl.tree import Element, List, Map, Scalar, Value, Word, describe
@@ -15,6 +16,7 @@ class _Data(NamedTuple):
     value: Any
     size: int  # as JSON
     depth: int
+    lookalike: Scalar | None = None  # its first string that seems meant to be read from the input
 
 
 class Resolver:
@@ -75,6 +77,8 @@ class Resolver:
                 node, "revision-too-large", "The flow's values together are", "max_revision_bytes"
             )
             return None
+        if data.lookalike:
+            report_literal_input_ref(data.lookalike, str(data.lookalike.value), self._report)
         return msgspec.json.encode(data.value).decode()
 
     def _look_up(self, place: Place, reference: str) -> Value | None:
@@ -122,7 +126,8 @@ class Resolver:
 
     def _convert(self, node: Value, level: int) -> _Data | None:
         if isinstance(node, Scalar):
-            return _Data(node.value, len(msgspec.json.encode(node.value)), 0)
+            suspect = isinstance(node.value, str) and looks_like_input_ref(node.value)
+            return _Data(node.value, len(msgspec.json.encode(node.value)), 0, node if suspect else None)
         if isinstance(node, Word):
             report_bare_word(node, self._report)
             return None
@@ -141,10 +146,11 @@ class Resolver:
             return None
         values = [part.value for part in parts]
         size = max(2, 1 + sum(part.size + 1 for part in parts))
+        lookalike = next((part.lookalike for part in parts if part.lookalike), None)
         if isinstance(node, List):
-            return _Data(values, size, depth)
+            return _Data(values, size, depth, lookalike)
         size += sum(len(msgspec.json.encode(key)) + 1 for key in node.pairs)
-        return _Data(dict(zip(node.pairs, values, strict=True)), size, depth)
+        return _Data(dict(zip(node.pairs, values, strict=True)), size, depth, lookalike)
 
     def _unresolved(self, place: Place, message: str, remedy: str) -> None:
         self._report.error(place, "unresolved-config-ref", message, remedy)

@@ -30,6 +30,7 @@ class Checked:
     report: Report = field(default_factory=Report)
     root: Element | None = None
     calls: list[Call] = field(default_factory=list)
+    has_ensure: bool = False
     revision: Revision | None = None  # good only while the report has no error
 
 
@@ -67,6 +68,7 @@ def _check(checked: Checked, freezer: Freezer, limits: Limits) -> None:
     checked.calls = flow.scope.calls
     entry = freezer.key(checked.bundle.entry.name)
     checked.revision = Revision(flow.plan(), entry, freezer.bundle, freezer.files)
+    checked.has_ensure = flow.scope.has_ensure
 
 
 class _Flow:

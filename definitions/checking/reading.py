@@ -5,6 +5,7 @@ from itertools import islice
 from typing import TypeVar
 
 from ctrlflow.definitions.checking.config import Resolver, report_bare_word
+from ctrlflow.definitions.checking.literal_refs import looks_like_input_ref, report_literal_input_ref
 from ctrlflow.definitions.diagnostics import Place, Report, shorten, suggest
 from ctrlflow.definitions.plan import MAX_DURATION_MS, InputRef
 from ctrlflow.definitions.xnl.tree import Element, List, Pair, Scalar, Value, Word, describe
@@ -79,6 +80,13 @@ class Reader:
             self._refuse(name, value, code, "a string that is not empty")
         return None
 
+    def literal(self, name: str, example: str | None = None) -> str | None:
+        """A string that is used as it stands, though its author may have meant `input://`."""
+        text = self.string(name, example)
+        if text and looks_like_input_ref(text):
+            report_literal_input_ref(self.place(name), text, self.report)
+        return text
+
     def strings(self, name: str, example: str) -> tuple[str, ...]:
         """A list of them that is not empty, or one alone."""
         value, found = self.value(name), []
@@ -86,6 +94,8 @@ class Reader:
             text = self._resolver.follow(item)
             if isinstance(text, Scalar) and isinstance(text.value, str) and text.value:
                 found.append(text.value)
+                if looks_like_input_ref(text.value):
+                    report_literal_input_ref(item, text.value, self.report)
             elif isinstance(text, Word):
                 report_bare_word(text, self.report)
             elif text:

@@ -39,6 +39,8 @@ class Scope:
         self.forks: list[str] = []  # the tags around this point whose bodies run side by side
         self.crowded = False  # a ForEach around this point runs several items at once
         self.handler: str | None = None  # the tag of the nearest handler around this point
+        self.canceller: str | None = None  # the nearest statement that may cancel what is at this point
+        self.has_ensure = False
         self._rules = rules
         self.limits = limits
         self._report = report
@@ -61,6 +63,12 @@ class Scope:
         if forks:
             self.forks.pop()
         return tuple(statements)
+
+    def body_under(self, canceller: str | None, parent: Reader) -> plan.Body:
+        around, self.canceller = self.canceller, canceller
+        body = self.body(parent)
+        self.canceller = around
+        return body
 
     def id(self, element: Element, default: str | None = None) -> str:
         if element.id is None:

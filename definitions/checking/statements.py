@@ -51,7 +51,7 @@ def _until(id: str, reader: Reader, scope: Scope) -> plan.Until:
 def _for_each(id: str, reader: Reader, scope: Scope) -> plan.ForEach:
     when, concurrency = scope.code(reader, "when"), reader.count("concurrency") or 1
     around, scope.crowded = scope.crowded, scope.crowded or concurrency > 1
-    body = scope.body(reader)
+    body = scope.body_under("ForEach" if concurrency > 1 else scope.canceller, reader)
     scope.crowded = around
     return plan.ForEach(id, body, when, concurrency, reader.count("maxItems"))
 

@@ -13,7 +13,7 @@ _Time = int | plan.InputRef | None
 
 def timeout(id: str, reader: Reader, scope: Scope) -> plan.Timeout:
     length, until = _deadline(reader, "timeoutMs", reader.timeout, "5000")
-    return plan.Timeout(id, scope.body(reader), length, until)
+    return plan.Timeout(id, scope.body_under("Timeout", reader), length, until)
 
 
 def delay(id: str, reader: Reader, scope: Scope) -> plan.Delay:
@@ -32,8 +32,8 @@ def timer(id: str, reader: Reader, scope: Scope) -> plan.Timer:
 def external_job(id: str, reader: Reader, scope: Scope) -> plan.ExternalJob:
     if scope.profile == "InstantCtrlFlow":
         scope.forbid(reader.element, "ExternalJob needs a durable flow", "Make the root a WorkCtrlFlow.")
-    kind = reader.string("signalKind", '"job.completed"')
-    key = reader.input_ref("signalKey") or reader.string("signalKey", '"my-job"')
+    kind = reader.literal("signalKind", '"job.completed"')
+    key = reader.input_ref("signalKey") or reader.literal("signalKey", '"my-job"')
     if scope.crowded and isinstance(key, str):
         reader.report.warning(
             reader.place("signalKey"),
@@ -44,7 +44,7 @@ def external_job(id: str, reader: Reader, scope: Scope) -> plan.ExternalJob:
     length, until = _deadline(reader, "timeoutMs", reader.timeout, None)
     config = reader.json("config") or "{}"
     return plan.ExternalJob(
-        id, kind or "", key or "", length, config, until, reader.flag("correlate"), reader.string("into")
+        id, kind or "", key or "", length, config, until, reader.flag("correlate"), reader.literal("into")
     )
 
 

@@ -5,10 +5,11 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
+from ctrlflow.definitions.limits import LONGEST_TEXT
 from ctrlflow.definitions.rates import MOST_SLOTS
 from ctrlflow.definitions.revision import Revision
 
-Text = Annotated[str, Meta(max_length=4096, pattern=r"^[^\x00]*$")]
+Text = Annotated[str, Meta(max_length=LONGEST_TEXT, pattern=r"^[^\x00]*$")]
 # The longest that one request is held open. A caller who would wait longer asks again.
 WaitMs = Annotated[int, Meta(ge=0, le=60_000)]
 PageSize = Annotated[int, Meta(ge=1, le=1000)]

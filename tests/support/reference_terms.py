@@ -55,8 +55,8 @@ def summed_up(code, path, causes):
 
 
 def essence(fault):
-    """A run's fault in the form that Faulted has."""
-    causes = [essence(cause) for cause in fault.get("causes", ())]
+    """A run's fault in the form that Faulted has. Which faults it displaced is a matter of timing."""
+    causes = [essence(cause) for cause in fault.get("causes", ()) if not cause.get("displaced")]
     return Faulted(fault["code"], fault["retryable"], fault["path"], causes).fault
 
 

@@ -48,6 +48,9 @@ class VirtualClock:
             if until is not None and until <= self._now:
                 woken.cancel()
 
+    def is_waiting(self, task):
+        return task in self._sleepers and not self._sleepers[task][0].done()
+
     def sleepers(self):
         """The tasks that wait for a time that has not come."""
         return [task for task, (woken, until) in self._sleepers.items() if until and not woken.done()]
@@ -280,7 +283,8 @@ class World:
             delayed = sum(task.get_name() == instant.TASK_NAME for task in self.clock.sleepers())
             tasks = {task for run in active for task in run.tasks.values()}
             # A step that was stopped is at rest if its clean-up is held.
-            lingering = min(sum(task.get_name() == WATCHER_NAME for task in tasks), len(held - tasks))
+            watchers = [task for task in tasks if task.get_name() == WATCHER_NAME]
+            lingering = min(sum(map(self.clock.is_waiting, watchers)), len(held - tasks))
             return not (
                 len(tasks - held) > delayed + lingering
                 or any(run.actor.unsettled for run in active)

@@ -22,6 +22,7 @@ from ctrlflow.definitions.messages import (
     Message,
     Refusal,
     Release,
+    Renew,
     Signal,
     Start,
     Tick,
@@ -138,7 +139,7 @@ def test_a_refusal_is_a_fault_that_names_the_statement_and_the_cause(play, body,
 
 
 @pytest.mark.parametrize(
-    "ending", [Answer(Value(b"1")), FaultRecord("no", "", False, "x"), Cancel(), Cancel(force=True)]
+    "ending", [Answer(Value(b"1")), FaultRecord("no", "", False, "x"), Cancel(force=True)]
 )
 def test_a_step_runs_only_with_a_slot_and_gives_it_back_however_it_ends(play, ending):
     run = play(LIMITED)
@@ -157,7 +158,14 @@ def test_no_slot_leaks_when_another_lane_ends_the_run(play, around, last, grante
     caller = run.first[0].caller
     if granted:
         run.tell(Grant(caller, "pay"))
-    assert [body for body in run.tell(Tick(1), 1) if isinstance(body, Release)] == [Release(caller)]
+    commands, sent = run.commands, run.tell(Tick(1), 1)
+    if granted:
+        assert not any(isinstance(body, Release) for body in sent)
+        if any(isinstance(body, Renew) for body in sent):
+            run.tell(Renew("t.Flow"), 1)
+        run.commands = commands
+        sent = run.report(0, None, 1)
+    assert [body for body in sent if isinstance(body, Release)] == [Release(caller)]
     if not granted:
         assert run.tell(Grant(caller, "pay")) == [Release(caller)]
 
@@ -191,6 +199,33 @@ def test_a_run_has_only_so_many_steps_under_way_but_a_granted_one_is_not_held_ba
     assert [command.input.json for _, command in run.commands] == [b"3"]
     run.tell(Grant(run.first[0].caller, "pay"))
     assert [command.callee.path for _, command in run.commands] == ["p/a/x"]
+
+
+def test_a_death_counts_only_against_the_steps_that_had_been_started(play):
+    def die():
+        header, parts = run.stored()
+        run.actor = RunActor("id", "uid", header, {"t.Flow": run.program}, run.limits)
+        run.actor.restore(run.program, parts)
+        run.actor.interrupted()
+        run.commit(0)
+
+    def started():
+        return [(command.input.json, command.interruptions) for _, command in run.commands]
+
+    each = f"<ForEach #e {{ when = {F} concurrency = 9 }} [ <Run #y {{ src = {F} }}> ]>"
+    run = play(f"{each} <Run #z {{ src = {F} }}>", Limits(max_run_steps=2))
+    run.report(0, Answer(Value(b"[1,2,3]")))
+    die()
+    die()
+    assert started() == [(b"1", 2), (b"2", 2)]
+    run.report(0, Answer(Value(b"0")))
+    assert started() == [(b"3", 0)]
+    die()
+    assert started() == [(b"2", 3), (b"3", 1)]
+    run.actor.report(run.commands[1][0], Answer(Value(b"0")), 0)
+    run.report(0, Answer(Value(b"0")))
+    die()
+    assert started() == [(b"[0,0,0]", 1)]
 
 
 def test_the_state_and_each_live_value_can_be_read_from_what_is_stored(play):

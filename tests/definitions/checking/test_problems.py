@@ -2,8 +2,9 @@ import random
 
 import pytest
 
+from ctrlflow.definitions.loading import load
 from ctrlflow.definitions.plan import MAX_DURATION_MS
-from tests.support.xnl import MARK, F, codes, flow, instant, load_bundle, places
+from tests.support.xnl import MARK, F, codes, flow, instant, load_bundle, places, write
 
 META = 'apiVersion="depa.flows/v1" version="1"'
 BRANCH = f"<Branch #b {{ when = {F} }}>"
@@ -230,7 +231,43 @@ ERRORS["invalid-attribute"] += [
     *(flow(f'<Run #r {{ src = {F} limit = ‸"{name}" }}>') for name in ("input://a", "x" * 201, "a\\u0000")),
 ]
 
+ONLY_ON_FAULT = "<Ensure #x ( <OnFault> )>"
+
 WARNINGS = {
+    "missing-on-cancel": [
+        flow(f"<Timeout #t {{ timeoutMs = 1 }} [ <ForEach #e {{ when = {F} }} [ ‸{ONLY_ON_FAULT} ]> ]>"),
+        flow(f"<ForEach #e {{ when = {F} concurrency = 2 }} [ ‸{ONLY_ON_FAULT} ]>"),
+        flow(
+            f'<Race #r {{ mode = "first-success" }} ( <Candidates [ <Candidate #c [ ‸{ONLY_ON_FAULT} ]> ]> )>'
+        ),
+        flow(
+            f"""<Parallel #p ( <Lanes [ <Lane #l [
+              <Ensure #both ( <OnFault [ <Ensure #safe ( <OnFault> )> ]> <OnCancel> ) [ ‸{ONLY_ON_FAULT} ]>
+            ]> ]> )>
+            <ForEach #e {{ when = {F} }} [ <Ensure #alone ( <OnFault> )> ]>"""
+        ),
+    ],
+    "literal-input-ref": [
+        *(
+            flow(f'<ExternalJob #j {{ signalKind = "k" signalKey = ‸"{key}" }}>')
+            for key in (
+                "booking-input://id",
+                "input:/id",
+                "Input://id",
+                "inputs://id",
+                "input//id",
+                " input://id",
+            )
+        ),
+        flow('<ExternalJob #j { signalKind = ‸"input://k" signalKey = "input://id" into = ‸"input://a" }>'),
+        flow('<Return #r { value = ‸"input://x" }>'),
+        flow('<Fallback #f [ <Strategy #a> <Strategy #b { on = [‸"input://code"] }> ]>'),
+        flow(f'<Run #r {{ src = {F} config = {{ fine = "./input/a input: b" a = [‸"input://x"] }} }}>'),
+        flow(
+            '<Timer #t { durationMs = "config://#c/read" }> <Return #r { value = "config://#c/text" }>',
+            children='<Config [ <ConfigEntry #c { read = "input://a" text = ‸"input://a" }> ]>',
+        ),
+    ],
     "constant-signal-key": [
         flow(
             f"""<ForEach #e {{ when = {F} concurrency = 2 }} [
@@ -301,6 +338,26 @@ def test_every_problem_is_reported_in_one_pass_in_order(tmp_path):
 )
 def test_the_near_spelling_is_suggested(tmp_path, text, near):
     assert [d.remedy for d in load_bundle(tmp_path, text)[0].diagnostics] == [f"Did you mean {near}?"]
+
+
+def test_a_work_flow_is_warned_of_each_call_that_leads_to_an_ensure_in_an_instant_flow(tmp_path):
+    def calling(name, scheme="instant", mark=""):
+        return f'<CallFlow #{name} {{ flow = {mark}"{scheme}-ctrl-flow://t.{name}" }}>'
+
+    calls = (
+        calling("Direct", mark=MARK) + calling("Far", mark=MARK) + calling("Plain") + calling("Child", "work")
+    )
+    flows = {
+        "main.xnl": flow(calls),
+        "direct.xnl": instant(ONLY_ON_FAULT, name="t.Direct"),
+        "far.xnl": instant(calling("Far") + calling("Direct"), name="t.Far"),
+        "plain.xnl": instant(calling("Plain"), name="t.Plain"),
+        "child.xnl": flow(ONLY_ON_FAULT, name="t.Child"),
+    }
+    marked = write(tmp_path, flows)
+    loaded = load([tmp_path / "main.xnl"])
+    assert (codes(loaded), places(loaded), len(loaded.revisions)) == (["ensure-not-durable"] * 2, marked, 5)
+    assert all("t.Direct" in diagnostic.message for diagnostic in loaded.diagnostics)
 
 
 def test_checking_runs_none_of_the_code(tmp_path):
