@@ -8,7 +8,7 @@ from ctrlflow.definitions.facts import timestamp
 from tests.simulation.audit_calls import audit_calls
 from tests.simulation.audit_claims import audit_claims
 from tests.simulation.audit_ensures import audit_ensures
-from tests.simulation.audit_limits import audit_limit
+from tests.simulation.audit_limits import audit_limit, slot_grace_s
 from tests.simulation.ledger import marks_in
 from tests.simulation.virtual_time import milliseconds
 
@@ -45,12 +45,13 @@ def audit(cluster, senders):
             checks.append(_deadline(ledger, run, signals, buried))
         else:
             checks.append(_jobs(ledger, run, signals, letters[run]))
-    limited = []
+    limited = {}
     for run, case in senders.cases.items():
         cancels = {message.body["force"] for message in sent[run] if message.verb == "cancel"}
         checks.append(audit_calls(ledger, run, case.expected, cancels))
         checks.append(audit_ensures(ledger, run, case.expected, cancels))
-        limited += [address for address, call in case.expected.calls.items() if call.limited]
+        calls = case.expected.calls.items()
+        limited |= {address: slot_grace_s(call, True in cancels) for address, call in calls if call.limited}
     checks.append(audit_limit(ledger, cluster.limit, limited))
     for check in checks:
         for rule, detail in check:

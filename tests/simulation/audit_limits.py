@@ -3,12 +3,24 @@
 from math import inf
 
 from ctrlflow.definitions.messages import Grant
+from ctrlflow.definitions.plan import DEFAULT_GRACE_MS
 
+_ROUNDING_S = 0.002  # the engine counts whole milliseconds
 _STALE_S = 1.002  # a slot that took longer than a second to reach its step is not used,
 _MOST_DELAYS = 3  # unless that has happened so often
 
 
+def slot_grace_s(call, forced):
+    """For how long the step is sure to keep its slot once it is told to stop."""
+    graces, ensure = [], call.at.ensure
+    while ensure:  # in a handler, the language does not say which is the nearest
+        graces.append(ensure.grace_ms)
+        ensure = None if ensure.holds(call.at.address) else ensure.at.ensure
+    return 0 if forced else min(graces, default=DEFAULT_GRACE_MS) / 1000 - _ROUNDING_S
+
+
 def audit_limit(ledger, setting, addresses):
+    """`addresses` has each step's `slot_grace_s`."""
     diary = ledger.diary
     steps = [step for address in addresses for step in diary.executions.get(address, ())]
     for address in addresses:
@@ -16,7 +28,10 @@ def audit_limit(ledger, setting, addresses):
             yield "limit-passed-by", f"{address} ran more often than it had a slot"
         ledger.covered["a step queues again"] += _slots(diary, address) > 1
     if setting.concurrency:
-        spans = [(step.began, _slot_given_back(diary, step), step.address) for step in steps]
+        spans = [
+            (step.began, _slot_given_back(diary, step, addresses[step.address]), step.address)
+            for step in steps
+        ]
         for at, _, _ in spans:
             running = [address for began, ended, address in spans if began <= at < ended]
             if len(running) > setting.concurrency:
@@ -39,6 +54,6 @@ def _slots(diary, address):
     return sum(event.data.get("reason") == "granted" for event in diary.events.get(address, ()))
 
 
-def _slot_given_back(diary, step):
+def _slot_given_back(diary, step, grace_s):
     cancelled = next((e.at for e in diary.events.get(step.address, ()) if e.what == "step.cancelled"), inf)
-    return min(step.ended, step.told, step.given_up, cancelled)
+    return min(step.ended, step.given_up, min(step.told, cancelled) + grace_s)

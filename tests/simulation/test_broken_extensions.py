@@ -11,6 +11,7 @@ from ctrlflow.actors.limit.actor import LimitActor
 from ctrlflow.actors.limit.window import Window
 from ctrlflow.actors.run.dispatch import Dispatch
 from ctrlflow.actors.run.endings import Endings
+from ctrlflow.actors.run.errands import Errands
 from ctrlflow.actors.run.signals import Signals
 from ctrlflow.actors.run.state import Cancelling, Delegating
 from ctrlflow.actors.run.statements.ensure import Ensure
@@ -70,17 +71,17 @@ def test_an_outer_handler_that_does_not_wait_for_those_of_a_child_run(instead, r
 
 def test_a_handler_that_a_plain_cancellation_cuts_off(instead):
     instead(Endings, "cancel_run", lambda real, self, reason, force=False: real(self, reason, True))
-    assert first_to_break("handler-cut-off")
+    assert first_to_break("handler-cut-off", since=24)
 
 
 def test_handlers_that_run_under_force(instead):
     instead(Endings, "cancel_run", lambda real, self, reason, force=False: real(self, reason, False))
-    assert first_to_break("handler-wrong", "run-stuck", since=50)
+    assert first_to_break("handler-wrong", "run-stuck", since=85)
 
 
 def test_a_lost_fault_of_a_handler(instead):
-    instead(Endings, "attach", lambda real, self, fault, more: fault)
-    assert first_to_break("handler-fault", since=24)
+    instead(Endings, "attach", lambda real, self, fault, *more: fault)
+    assert first_to_break("handler-fault", since=33)
 
 
 def test_a_step_that_is_not_told_of_the_fault_that_led_to_it(instead):
@@ -90,7 +91,7 @@ def test_a_step_that_is_not_told_of_the_fault_that_led_to_it(instead):
 
 def test_a_key_that_is_used_again_after_its_work_was_undone(instead):
     instead(Undone, "note", lambda real, self, ensure: None)
-    assert first_to_break("key-shared", since=30)
+    assert first_to_break("key-shared", since=137)
 
 
 @pytest.mark.parametrize(("actor", "rule"), [(LimitActor, "slot-leaked"), (ClaimActor, "claim-leaked")])
@@ -115,6 +116,21 @@ def test_a_slot_that_is_given_back_before_its_step_ends(instead):
     assert first_to_break("limit-concurrency")
 
 
+def test_a_slot_that_is_given_back_while_its_cancelled_step_runs_on(instead):
+    instead(Errands, "keep_slot", lambda real, self, call, wait: None)
+    assert first_to_break("limit-concurrency", since=67)
+
+
+def test_a_claim_that_is_made_again_before_the_last_is_given_up(monkeypatch):
+    def only_for_handlers(self):
+        return self._strands.awaits_children or any(
+            isinstance(x, Ensure) for x in self._program.logic.values()
+        )
+
+    monkeypatch.setattr(Endings, "may_wait", property(only_for_handlers))
+    assert first_to_break("wrong-fault", since=12)
+
+
 def test_a_rate_that_is_not_kept(instead):
     instead(Window, "take", lambda real, self, rate, now: None)
     assert first_to_break("limit-rate")
@@ -122,12 +138,12 @@ def test_a_rate_that_is_not_kept(instead):
 
 def test_a_step_that_runs_again_on_its_old_slot(instead):
     instead(Dispatch, "restore", lambda real, self: None)
-    assert first_to_break("limit-passed-by", since=148)
+    assert first_to_break("limit-passed-by", since=204)
 
 
 def test_a_tick_that_is_not_held_back_for_claims(instead):
     instead(Alarms, "_wait_for_signals", lambda real, self, now: asyncio.sleep(0))
-    assert first_to_break("claim-deadline")
+    assert first_to_break("claim-deadline", since=139)
 
 
 def test_a_doubled_signal_that_is_taken_twice(instead):

@@ -89,7 +89,7 @@ def test_without_the_epoch_check_a_deposed_commit_is_caught_and_its_seed_printed
 
 
 def test_without_the_epoch_check_the_harm_is_caught_too(no_epoch_check):
-    assert first_to_break("foreign-commit", "seq-gap", "result-twice", "signal-twice", since=61)
+    assert first_to_break("foreign-commit", "seq-gap", "result-twice", "signal-twice", since=126)
 
 
 def test_without_signal_ids_a_signal_applied_twice_is_caught(monkeypatch):

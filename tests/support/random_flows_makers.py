@@ -52,9 +52,10 @@ def tally(draw, id, scope):
 
 @maker(2, durable=True)
 def limited(draw, id, scope):
-    if draw.chance(0.15):  # any other step that hangs could keep its slot from the one that would cancel it
+    if draw.chance(0.25):  # any other step that hangs could keep its slot from the one that would cancel it
         hanging = plan.Run(draw.id("hang"), draw.code(HANG), LIMIT)
-        return _caught(draw, scope, (plan.Timeout(id, (hanging,), draw.moment()),))
+        hurried = plan.Timeout(draw.id("timeout"), (hanging,), draw.moment())
+        return _caught(draw, scope, (plan.Retry(id, (hurried,), draw.random.randint(1, 3)),))
     export = draw.random.choice(("mix", "mix", "mix", "flaky"))
     return plan.Run(id, draw.code(export), "unset" if draw.chance(0.1) else LIMIT)
 
@@ -92,6 +93,18 @@ def job(draw, id, scope):
 def callback(draw, id, scope):
     answer = draw.random.choice(("callback", "callback", "early-callback", "early-callback", "fault", None))
     return _job(draw, id, answer, KEY, correlate=True)
+
+
+@maker(0.8, durable=True)
+def reclaim(draw, id, scope):
+    """A key is claimed again straight after the fork that had claimed it was cut."""
+    first = plan.ExternalJob(draw.id("claim"), "job", KEY, config='{"answer": null}', correlate=True)
+    again = plan.ExternalJob(draw.id("claim"), "job", KEY, 700, '{"answer": null, "again": true}', None, True)
+    if draw.chance(0.5):
+        cut = plan.Parallel(id, draw.arms((first,), (draw.step("fail", "fail"),), shuffled=True))
+    else:
+        cut = plan.Timeout(id, (plan.Parallel(draw.id("parallel"), draw.arms((first,), ())),), draw.moment())
+    return *draw.shape(), draw.fallback(draw.id("guard"), (cut,), (again,), (draw.step(),))
 
 
 def _job(draw, id, answer, key, correlate=False):

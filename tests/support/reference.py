@@ -375,7 +375,9 @@ class Evaluation:
         require_object(self, job.into, value, at)
         key, config = read(self, job.signal_key, value, at), json.loads(job.config)
         patient = is_far_off(self, job.timeout_ms, job.until, value, at)
-        if self.expected.jobs.setdefault(key, job.id) != job.id or key in self.expected.claims:
+        if config.get("again"):
+            self.uses("claimed again")
+        elif self.expected.jobs.setdefault(key, job.id) != job.id or key in self.expected.claims:
             raise Undecidable  # a signal could reach either wait
         if job.correlate:
             self.expected.claims[key] = config["answer"]
