@@ -14,7 +14,7 @@ from ctrlflow.actors.host.ids import Ids
 from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.actors.host.worker import Worker
 from ctrlflow.actors.run.catalog import Catalog
-from ctrlflow.actors.run.code import Caller, CodeCaller
+from ctrlflow.actors.run.code import CodeCaller, Invoker
 from ctrlflow.actors.run.kind import RunKind
 from ctrlflow.actors.run.runtime import Provisions
 from ctrlflow.actors.run.trials import Trials
@@ -127,7 +127,7 @@ def run_kind(
     runner = PythonRunner(settings.data / "code", settings.limits)
     stack.callback(runner.close)
     caller = CodeCaller(runner, provisions, settings.limits)
-    suspects: Caller
+    suspects: Invoker
     if provisions == Provisions():
         suspects = Isolation(settings)
         stack.push_async_callback(suspects.close)

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import structlog
 
-from ctrlflow.actors.host.actor import Kind
+from ctrlflow.actors.host.actor import Kind, Stop
 from ctrlflow.actors.host.backlog import Backlog
 from ctrlflow.actors.host.batch import Batch
 from ctrlflow.actors.host.outage import TermEnded, patiently
@@ -30,7 +30,8 @@ _MAIL_BYTES_PER_TURN = 16 * 1024 * 1024
 _read_message = msgspec.json.Decoder(Message).decode
 
 Report = tuple[int, object, int]  # the command's number, its outcome, and when that came
-Commands = Sequence[tuple[int, Any]]
+# What follows an actor's commit: commands to stop, commands to start, and whether it is still unsettled.
+Sequel = tuple[Sequence[Stop], Sequence[tuple[int, Any]], bool]
 
 
 class Agenda:
@@ -56,7 +57,7 @@ class Host:
         self.residents = Residents(kinds, lease, around)
         self.backlog = Backlog(around.store, lease)
         self.between_turns = asyncio.Lock()
-        self.leaving: set[int] = set()  # partitions in which no more commands are started
+        self.holds_back: Callable[[int], bool] = lambda partition: False  # from starting commands
         self.on_deadline: Callable[[int], None] = lambda wake_at: None
         self.on_turn: Callable[[], None] = lambda: None
         self.mail_read = asyncio.Event()  # set while no more than a turn's worth is known to wait
@@ -127,9 +128,9 @@ class Host:
             decided = [(r, self._attempt(r, agenda, seen, savepoint, now)) for r, agenda in agendas.items()]
             waiters = len(self._waiters)
             await self._commit(batch)
-            for resident, commands in decided:
-                if commands is not None:
-                    self._dispatch(resident, commands)
+            for resident, sequel in decided:
+                if sequel:
+                    self._dispatch(resident, sequel)
             for subject, data in batch.notices:
                 await self._around.broker.publish(subject, data)
             for waiter in self._waiters[:waiters]:
@@ -184,8 +185,8 @@ class Host:
 
     def _attempt(
         self, resident: Resident, agenda: Agenda, seen: set[tuple[str, str]], savepoint: Savepoint, now: int
-    ) -> Commands | None:
-        """The commands to start after the commit, or None if the actor has failed and is set aside."""
+    ) -> Sequel | None:
+        """None if the actor has failed and is set aside."""
         savepoint.set()
         try:
             return self._decide(resident, agenda, seen, savepoint.batch, now)
@@ -202,18 +203,19 @@ class Host:
 
     def _decide(
         self, resident: Resident, agenda: Agenda, seen: set[tuple[str, str]], batch: Batch, now: int
-    ) -> Commands:
+    ) -> Sequel:
         actor = resident.actor
         for number, outcome, at in agenda.reports:
             if resident.tasks.pop(number, None):
                 actor.report(number, outcome, at)
         verdicts = [(m, self._deliver(resident, m, seen, now)) for m in agenda.mail] if agenda.mail else ()
-        if actor.unsettled:
+        if unsettled := actor.unsettled:
             actor.settle(now)
+            unsettled = actor.unsettled
         summary = actor.summary()
         busy = summary is not None and summary.busy
         runs = busy and (resident in self.residents.active or self._admit(resident, agenda.queued))
-        commands = actor.take_commands(now) if runs and resident.partition not in self.leaving else ()
+        commands = actor.take_commands(now) if runs and not self.holds_back(resident.partition) else ()
         for message, verdict in verdicts:
             if isinstance(verdict, CtrlflowError):
                 batch.reject(message, verdict)
@@ -224,7 +226,10 @@ class Host:
         batch.record(resident, summary, self._lease.epoch if runs else NO_RUNNER if busy else None, now)
         if not runs:
             self.residents.active.pop(resident, None)
-        return commands
+        # Now, while the actor is in the processor's cache, which it has left by the end of the commit.
+        stops = tuple(actor.turn.stops)
+        actor.turn.clear()
+        return stops, commands, unsettled
 
     def _deliver(
         self, resident: Resident, message: Message, seen: set[tuple[str, str]], now: int
@@ -270,21 +275,20 @@ class Host:
             "commit", lambda: self._around.store.commit(self._lease, self._commits, changes)
         )
 
-    def _dispatch(self, resident: Resident, commands: Commands) -> None:
-        actor, summary = resident.actor, resident.summary
-        for stop in actor.turn.stops:
+    def _dispatch(self, resident: Resident, sequel: Sequel) -> None:
+        (stops, commands, unsettled), summary = sequel, resident.summary
+        for stop in stops:
             if watcher := stop_task(
                 resident.tasks.pop(stop.command, None), stop, self._around.clock, resident.id
             ):
                 resident.tasks[stop.command] = watcher
                 watcher.add_done_callback(partial(self._on_stopped, resident, stop.command))
-        actor.turn.clear()
         for number, command in commands:
             resident.tasks[number] = self._loop.create_task(self._perform(resident, number, command))
         if summary and summary.wake_at is not None:
             self.on_deadline(summary.wake_at)
         if resident in self.residents.active:
-            if actor.unsettled:
+            if unsettled:
                 self._agenda(resident)
                 self._stirred.set()
         elif summary is None or summary.ended_at is not None or summary.busy:

@@ -11,21 +11,15 @@ _REMEMBERED_S = 60.0  # how long a quick step shows that this worker has runs th
 _DEADLINE_MARGIN = 4  # in pauses
 
 
-class Leaving(set[int]):
-    """The host starts no command in a partition that is `in` this.
-
-    Its members are being given up. One that is only `wanted` is in it while its steps are likely to end
-    soon, so that a long step keeps its partition here, but keeps no run waiting.
-    """
-
+class Leaving:
     def __init__(self, residents: Residents, clock: Clock, sweep_s: float, grace_s: float) -> None:
-        super().__init__()
         self._residents = residents
         self._clock = clock
         self._sweep_s = sweep_s
         self._grace_s = grace_s
         self._time = asyncio.get_running_loop().time
         self.wanted: set[int] = set()
+        self.going: set[int] = set()  # they are being given up
         self.insisting = False  # however long their steps take
         self._steps: dict[int, dict[asyncio.Task[None], float]] = {}  # by partition: when each was first seen
         self._watching_since: float | None = None
@@ -33,11 +27,13 @@ class Leaving(set[int]):
         self._hurried: set[int] = set()  # a pause there could cost a run its deadline
         self._paused: set[int] = set()
 
-    def __contains__(self, partition: object) -> bool:
-        if isinstance(partition, int) and partition in self.wanted and self._is_worth_a_pause(partition):
+    def holds_back(self, partition: int) -> bool:
+        """Whether no command may start there. One that is only `wanted` pauses while its steps are likely to
+        end soon, so that a long step keeps its partition here, but keeps no run waiting."""
+        if partition in self.wanted and self._is_worth_a_pause(partition):
             self._paused.add(partition)
             return True
-        return super().__contains__(partition)
+        return partition in self.going
 
     def idle(self) -> set[int]:
         """Those that could go, as of the last survey."""

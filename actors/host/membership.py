@@ -38,7 +38,7 @@ class Membership:
         self._renewed_at = self._reviewed_at = self._time()
         self._doubt_until = 0.0
         self._leaving = Leaving(term.host.residents, around.clock, timing.sweep_s, timing.grace_s)
-        term.host.leaving = self._leaving
+        term.host.holds_back = self._leaving.holds_back
         self._shy_until = 0.0  # it has given up the ingress, and lets the others have the first try
         self._ingress_taken_at = 0.0
         term.host.on_turn = self._on_turn
@@ -152,7 +152,7 @@ class Membership:
         async with self._term.host.between_turns:  # so that no command is decided and not yet started
             self._want(held if surplus is None else held - {INGRESS})
             free = set(sorted(self._leaving.idle(), reverse=True)[:surplus])
-            self._leaving.update(free)
+            self._leaving.going |= free
             if len(free) == surplus:
                 self._want(set())
             return free
@@ -160,6 +160,7 @@ class Membership:
     async def _give_up(self, partitions: set[int]) -> None:
         await self._term.give_up(partitions)
         self._leaving.wanted -= partitions
+        self._leaving.going -= partitions
         await self._tell_the_others()
 
     def _survey(self) -> None:

@@ -89,7 +89,6 @@ class Term:
             await patiently("release partitions", lambda: self._around.store.release(self.lease, partitions))
             self.publisher.forget(partitions)
         self.held -= set(partitions)
-        self.host.leaving -= set(partitions)
         self._mailboxes.changed.set()
 
     def _cancel(self) -> None:

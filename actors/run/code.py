@@ -26,9 +26,6 @@ class Invoker(Protocol):
         """Raises only when it is cancelled."""
 
 
-Caller = Invoker
-
-
 class CodeCaller(Invoker):
     def __init__(self, runner: CodeRunner, provisions: Provisions, limits: Limits) -> None:
         self._runner = runner

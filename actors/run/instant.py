@@ -1,8 +1,10 @@
 """An instant call: the interpreter driven in memory, with no snapshots."""
 
 import asyncio
+import time
 from collections.abc import Callable, Coroutine
 from functools import partial
+from itertools import cycle
 from typing import Any
 
 from ctrlflow.actors.host.actor import Stop, Turn
@@ -25,6 +27,10 @@ TASK_NAME = "ctrlflow-instant-call"
 
 # Steps that never wait would otherwise keep the event loop from every other run.
 _STEPS_BETWEEN_YIELDS = 50
+# A loop that is never idle lets go of the GIL so briefly, and so often, that no thread ever gets it: not the
+# store's, nor a plain function's. So once in so many rounds, of all calls together, it really sleeps.
+_BREATHS = cycle([False] * 199 + [True])
+_BREATH_S = 0.00005
 
 
 async def call_instant(
@@ -92,6 +98,8 @@ class _Driver:
         interpreter.start(call.input, now, call.callee.path)
         try:
             while winds_up or not awaited.cancelled():
+                if next(_BREATHS):
+                    time.sleep(_BREATH_S)
                 header.reached = now
                 if self._unwanted:
                     interpreter.endings.cancel_run(NOTHING)

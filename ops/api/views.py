@@ -31,7 +31,7 @@ class Run(msgspec.Struct, frozen=True, rename="camel"):
     waits: list[dict[str, Any]] = []
     started_at: str | None = None
     ended_at: str | None = None
-    cancelling: bool | UnsetType = UNSET  # only while its handlers keep it from ending as cancelled
+    cancelling: bool | UnsetType = UNSET  # only between its cancellation and its end
     handler_faults: list[Any] | UnsetType = UNSET  # only if it was cancelled, and some failed
     # Only when the state is asked for.
     generation: int | UnsetType = UNSET
@@ -72,7 +72,8 @@ async def view_of(stored: StoredActor, store: Store, with_waits: bool, with_stat
         if with_state:
             await fetch_values(snapshot.large, store)
             run = replace(run, **look_inside(header, snapshot.parts))
-        if header.rare.cancelling and header.rare.cancelling.then == "cancelled":
+        ending = header.rare.cancelling.then if header.rare.cancelling else header.ending
+        if ending == "cancelled" and not run.ended:
             run = replace(run, cancelling=True)
         if faults := header.rare.handler_faults:
             await fetch_values(faults, store)

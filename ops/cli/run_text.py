@@ -30,7 +30,7 @@ async def show_run(run: Run, calls: Calls, given: Namespace, out: Output) -> Non
         ]
     else:
         state = run.status if run.status in ("completed", "failed") else f"is {run.status}"
-        state = "is being cancelled, and waits for its handlers" if run.cancelling is True else state
+        state = "is being cancelled, and waits for its handlers or steps" if run.cancelling is True else state
         lines = [f"Run {one_line(run.id)} of {one_line(run.flow)} {state}."]
     if run.status == "completed":
         lines.append(as_json(run.output, indent=2))

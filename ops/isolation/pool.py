@@ -9,7 +9,7 @@ import structlog
 from msgspec.structs import replace
 
 from ctrlflow.actors.run.catalog import Flow
-from ctrlflow.actors.run.code import Caller
+from ctrlflow.actors.run.code import Invoker
 from ctrlflow.actors.run.commands import Invoke, Outcome
 from ctrlflow.actors.run.trials import crash_loop
 from ctrlflow.definitions.plan import Code
@@ -121,7 +121,7 @@ class Cell:
             answer.cancel()
 
 
-class Isolation(Caller):
+class Isolation(Invoker):
     """Suspects run alone. Too many for that share a subprocess, and split in two whenever theirs dies."""
 
     def __init__(self, settings: Settings) -> None:

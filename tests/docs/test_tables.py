@@ -26,6 +26,9 @@ async def yes(runtime, input, config): return True
 async def items(runtime, input, config): return [1]
 async def broken(runtime, input, config): raise ValueError
 async def hang(runtime, input, config): await asyncio.Future()
+async def linger(runtime, input, config):
+    try: await asyncio.Future()
+    finally: await asyncio.sleep(1)
 """
 EVERYTHING = """
 <Require #asked { when = "vfs://./steps.py#yes" }>
@@ -44,6 +47,16 @@ FOR_EVER = """
   <ExternalJob #job { signalKind = "job" signalKey = "done" correlate = true }>
 ]>
 <Restart #again>
+"""
+STUCK = """
+<Parallel #both ( <Lanes [
+  <Lane #a [ <Ensure #e { graceMs = 0 } ( <OnCancel [ <Run #undo { src = "vfs://./steps.py#hang" }> ]> ) [
+    <Run #linger { src = "vfs://./steps.py#linger" }>
+  ]> ]>
+  <Lane #bad [
+    <Run #first { src = "vfs://./steps.py#same" }> <Run #broken { src = "vfs://./steps.py#broken" }>
+  ]>
+]> )>
 """
 
 
@@ -91,6 +104,7 @@ async def test_every_event_and_its_data(tmp_path):
     child = flow('<ExternalJob #job { signalKind = "job" signalKey = "done" }>', name="t.Child")
     write(tmp_path, {"flows/all.xnl": flow(EVERYTHING), "flows/child.xnl": child, "flows/steps.py": STEPS})
     write(tmp_path, {"flows/ever.xnl": flow(FOR_EVER, name="t.Ever")})
+    write(tmp_path, {"flows/stuck.xnl": flow(STUCK, name="t.Stuck")})
     async with Engine(tmp_path / "flows", data=tmp_path / "data") as engine:
         await engine.set_limit("api")
         await engine.start("t.Flow", id="all", scope="a")
@@ -103,6 +117,11 @@ async def test_every_event_and_its_data(tmp_path):
         async for event in engine.watch("unwanted"):
             if event["type"] == "ctrlflow.run.restarted":
                 await engine.cancel("unwanted", "why")
+        await engine.start("t.Stuck", id="stuck")
+        async for event in engine.watch("stuck"):
+            if event["type"] == "ctrlflow.run.handler.started":
+                await engine.cancel("stuck")
+                await engine.cancel("stuck", force=True)
         with pytest.raises(CtrlflowError):
             await engine.start("t.Missing")
         stored = await engine._station.around.store.facts([INGRESS, *range(PARTITIONS)], 0, 1000)

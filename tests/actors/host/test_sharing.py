@@ -85,7 +85,7 @@ async def test_a_partition_that_cannot_move_goes_on_with_its_other_runs(cluster)
 async def test_no_run_is_paused_past_its_deadline(cluster):
     [first] = await settled_workers(cluster, 1)
     await start(cluster, steps("t.Long", 3600), *runs_of(first, 64))
-    leaving = (await first.worker.term()).host.leaving
+    leaving = (await first.worker.term()).host.holds_back.__self__
     cluster.start_worker()
     await cluster.until(lambda: leaving.wanted, every_s=0.001)
     [neighbour] = islice(runs_in(63), 1, 2)

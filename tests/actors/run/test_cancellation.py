@@ -105,13 +105,15 @@ async def test_no_descendant_outlives_a_crash_in_the_middle_of_a_cascade(world, 
 
 
 @pytest.mark.parametrize("root", ["WorkCtrlFlow", "InstantCtrlFlow"])
-async def test_a_loop_that_never_waits_starves_no_other_run_and_can_be_cancelled(world, root):
-    await world.deploy("<Run #a { src = @add_one }>", "t.Small")
-    await world.deploy("<Until #u { when = @no maxIterations = 1000000000 } []>", root=root)
+@pytest.mark.parametrize("around", ["LOOP", "<Timeout #t { timeoutMs = 60000 } [ LOOP ]>"])
+async def test_a_loop_that_never_waits_starves_no_other_run_and_can_be_cancelled(world, root, around):
+    await world.deploy("".join(f"<Run #a{n} {{ src = @add_one }}>" for n in range(10)), "t.Small")
+    loop = "<Until #u { when = @no maxIterations = 1000000000 } []>"
+    await world.deploy(around.replace("LOOP", loop), root=root)
     spin = await world.engine.start("t.Flow")
     await until(lambda: len(world.calls) > 10)
     small = await world.engine.start("t.Small", 1)
-    assert (await world.engine.result(small.id)).output == 2
+    assert (await world.engine.result(small.id)).output == 11
     assert (await world.engine.cancel(spin.id)).status == "cancelled"
     await world.settle()
 
