@@ -32,9 +32,17 @@ class RevisionPackage:
         self._file_names = {key: self._name_file(key) for key in self._files if key.endswith(".py")}
         self._sources = {name: key for key, name in self._file_names.items()}
         self._folders = {name: key for key, name in self._folder_names.items()}
+        self._imports: dict[str, set[str]] = {name: set() for name in self._sources}
 
     def import_file(self, file: str) -> ModuleType:
-        return _import_module(self._file_names[file])
+        """Waits for all that it imports, too: in a cycle, another thread may still be running some of it."""
+        reached = [self._file_names[file]]
+        module = _import_module(reached[0])
+        for name in reached:
+            if name in sys.modules:
+                builtins.__import__(name)
+                reached += self._imports[name].difference(reached)
+        return module
 
     def unload(self) -> None:
         for name in list(sys.modules):
@@ -77,6 +85,11 @@ class RevisionPackage:
         found = resolve_import(Import(module, names, level), file, self._bundle, self._files.__contains__)
         return None if found is None else self._name_folder(found.folder)
 
+    def _note_imports(self, file: str, module: str, members: Sequence[str]) -> None:
+        parents = itertools.accumulate(module.split("."), "{}.{}".format)
+        names = {*parents, *(f"{module}.{member}" for member in members)}
+        self._imports[self._file_names[file]] |= names & self._sources.keys()
+
     def _builtins(self, file: str) -> dict[str, Any]:
         def import_from_revision(
             name: str,
@@ -92,6 +105,7 @@ class RevisionPackage:
                 return builtins.__import__(name, globals, locals, fromlist or (), level)
             full_name = f"{parent}.{name}" if name else parent
             _import_module(full_name)
+            self._note_imports(file, full_name, fromlist or ())
             if fromlist:
                 return builtins.__import__(full_name, fromlist=fromlist)
             return sys.modules[f"{parent}.{name.partition('.')[0]}"]

@@ -188,6 +188,22 @@ async def test_a_cycle_entered_from_both_ends_at_once(runner, probe):
     assert await asyncio.gather(call(runner, files, "a.py"), call(runner, files, "b.py")) == ["b", "a"]
 
 
+async def test_no_function_of_a_cycle_is_handed_out_until_all_of_it_has_run(runner, probe):
+    files = {
+        "a.py": "import probe, b\nprobe.started.set()\nprobe.release.wait()\nN = 'a'\ndef f(*_): pass",
+        "b.py": "import a\ndef f(*_): return a.N",
+        "c.py": "import b\nf = b.f",
+        "apart.py": "def f(*_): return 'apart'",
+    }
+    calls = [asyncio.create_task(call(runner, files, "a.py"))]
+    await asyncio.to_thread(probe.started.wait)
+    calls += [asyncio.create_task(call(runner, files, file)) for file in ("b.py", "c.py")]
+    for _ in range(50):
+        assert await call(runner, files, "apart.py") == "apart"
+    probe.release.set()
+    assert await asyncio.gather(*calls) == [None, "a", "a"]
+
+
 async def test_a_failed_import_fails_all_who_wait_and_is_tried_again(runner, probe):
     files = {STEPS: "import probe\nprobe.log.append(1)\nV = probe.setting\ndef f(*_): return V"}
     errors = await asyncio.gather(*(call(runner, files) for _ in range(5)), return_exceptions=True)
