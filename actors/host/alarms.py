@@ -74,4 +74,6 @@ class Alarms:
     def _tick(self, due: Sequence[ActorRow], now: int, batch: Batch) -> None:
         for row in due:
             batch.changes.silenced.append((row.uid,))
-            batch.post(Message(self._around.ids.new(), row.kind, row.id, now, Tick(now), row.family))
+            batch.arrivals.append(
+                Message(self._around.ids.new(), row.kind, row.id, now, Tick(now), row.family)
+            )

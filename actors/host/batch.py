@@ -45,6 +45,7 @@ class Batch:
         self._around = around
         self._snapshots = SnapshotWriter()
         self.changes = Changes()
+        self.arrivals: list[Message] = []  # from no actor: delivered in this commit, or else posted by it
         self.notices: list[tuple[str, bytes]] = []  # subject and data, published at most once
         self.events: list[tuple[str, bytes]] = []
         self.pressing = False  # it tells of an end or a wait, which somebody may be waiting to hear of

@@ -63,6 +63,7 @@ class Host:
         self.mail_read = asyncio.Event()  # set while no more than a turn's worth is known to wait
         self._stirred = asyncio.Event()
         self._has_mail = False
+        self._partitions: set[int] = set()  # claimed, and not yet about to be released
         self._agendas: dict[Resident, Agenda] = {}
         self._batch = Batch(around)
         self._setbacks = Setbacks(self.check_mail)
@@ -86,12 +87,18 @@ class Host:
         if self._ended:
             raise TermEnded
         add(self._batch)
+        self._has_mail |= bool(self._batch.arrivals)
         self._waiters.append(self._loop.create_future())
         self._stirred.set()
         await self._waiters[-1]
 
+    def adopt(self, partitions: Collection[int]) -> None:
+        """Between turns, once they are claimed."""
+        self._partitions.update(partitions)
+
     def forget(self, partitions: Collection[int]) -> None:
         """Between turns: drop their actors, cutting off whatever commands are still under way."""
+        self._partitions.difference_update(partitions)
         self.residents.evict_partitions(partitions)
         self._setbacks.forget(lambda address: partition_of(address[1]) in partitions)
         self._agendas = {r: agenda for r, agenda in self._agendas.items() if r.partition not in partitions}
@@ -123,6 +130,8 @@ class Host:
         if self._agendas or self._waiters or self._batch.changes.consumed:
             agendas, self._agendas = self._agendas, {}
             batch, self._batch = self._batch, Batch(self._around)
+            for message in batch.arrivals:
+                batch.post(message)
             now = self._around.clock.now()
             savepoint = Savepoint(batch)
             decided = [(r, self._attempt(r, agenda, seen, savepoint, now)) for r, agenda in agendas.items()]
@@ -145,9 +154,15 @@ class Host:
         """Put mail and stranded actors on the agenda. Returns the dedupe keys that the mail repeats."""
         store, had_mail = self._around.store, self._has_mail
         self._has_mail = False
+        # Before the read, which then shows all that was stored ahead of these.
+        arrived = [m for m in self._batch.arrivals if partition_of(m.to) in self._partitions]
         try:
             rows = await store.mail(self._lease, _MAIL_PER_TURN, _MAIL_BYTES_PER_TURN) if had_mail else []
             mail, garbled = _read_mail(rows)
+            more = len(rows) == _MAIL_PER_TURN or sum(len(data) for _, data in rows) >= _MAIL_BYTES_PER_TURN
+            # With no stored mail left to overtake, an arrival for an actor of ours need never be a row.
+            direct = {} if more else {m.id: m for m in arrived[: _MAIL_PER_TURN - len(rows)]}
+            mail += direct.values()
             retried = list(self._setbacks.due)
             stranded = [*await self.backlog.next_page(self._room()), *retried]
             await self.residents.admit([*stranded, *((message.kind, message.to) for message in mail)])
@@ -165,7 +180,8 @@ class Host:
             self.backlog.start_over()
             raise
         del self._setbacks.due[: len(retried)]
-        if len(rows) == _MAIL_PER_TURN or sum(len(data) for _, data in rows) >= _MAIL_BYTES_PER_TURN:
+        self._batch.arrivals = [m for m in self._batch.arrivals if m.id not in direct]
+        if more:
             self._has_mail = True
             self.mail_read.clear()
         else:

@@ -89,5 +89,5 @@ class IngressReader:
                 batch.bury(id, delivery.subject, delivery.data, error, INGRESS)
                 continue
             origin = Origin(traceparent=check_traceparent(delivery.traceparent))
-            batch.post(Message(id, kind, to, delivery.time_ns // 1_000_000, body, to, origin))
+            batch.arrivals.append(Message(id, kind, to, delivery.time_ns // 1_000_000, body, to, origin))
         batch.changes.ingress = self._cursor

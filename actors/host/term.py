@@ -69,6 +69,7 @@ class Term:
         async with self.host.between_turns:
             cursors = await patiently("claim partitions", claim)
             self.publisher.adopt(cursors)
+            self.host.adopt(cursors)
         if INGRESS in cursors and INGRESS not in self.held:
             self._reader = self._tasks.create_task(self.ingress.run())
         self.held.update(cursors)

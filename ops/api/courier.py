@@ -65,7 +65,7 @@ class WorkerCourier:
         await term.catch_up()  # so that it overtakes nothing that its sender published earlier
         with term.receipts.expect(message.id) as heard:
             await term.host.commit_with(
-                lambda batch: batch.post(replace(message, receipt_to=term.receipts.subject))
+                lambda batch: batch.arrivals.append(replace(message, receipt_to=term.receipts.subject))
             )
             if not heard.done():
                 await asyncio.wait([heard], timeout=_DOUBT_S)

@@ -26,7 +26,7 @@ async def test_every_failure_cancellation_and_crash_ends_all_done_or_all_undone(
     struck = sum(trial.crashed for trial in crashed)
     print(f"{len(uncrashed)} failures and cancellations, crashed at {struck} of their {points} points")
     # A point is gone if two commits of the first trial were one in the second.
-    assert struck > 0.95 * points > 2500
+    assert struck > 0.95 * points > 1800
     assert world.sql("SELECT id FROM actors WHERE status = 'claimed'") == []
 
 
@@ -48,7 +48,7 @@ async def test_the_trials_catch_a_provider_that_ignores_keys(world):
     trials = await Trials(world).begin()
     answer = trials.books.answer
     trials.books.answer = lambda verb, key, request: answer(verb, object(), request)
-    [trial] = await trials.run([Trial("none", crash=("before", 3))])
+    [trial] = await trials.run([Trial("none", crash=("before", 2))])
     assert trial.complaint and trial.ledger[:3] == ["reserve", "charge", "charge"]
 
 

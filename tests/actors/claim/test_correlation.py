@@ -192,7 +192,8 @@ class Lag:
 
     def __init__(self, world, *ids):
         self.ids, self._looks = set(ids), asyncio.Queue()
-        store = world.engine._station.around.store
+        store, (term, _) = world.engine._station.around.store, world.engine._station.worker._current
+        term.host._partitions.clear()  # so that all goes by the store, as it does between two workers
         self._mail, store.mail = store.mail, self._others_mail
         self._under_way, store.has_signal_under_way = store.has_signal_under_way, self._noted
 
