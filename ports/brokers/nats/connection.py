@@ -62,7 +62,14 @@ class Connection:
         return self.wire.is_connected
 
     async def is_subscribed(self, subject: str) -> bool:
-        """Wait until the server has read all that was sent, and say whether it allowed the subscription."""
+        """Whether the server allowed the subscription."""
+        await self.until_read()
+        denied = subject.lower() in self._denied
+        self._denied.discard(subject.lower())
+        return not denied
+
+    async def until_read(self) -> None:
+        """Wait until the server has read all that was sent."""
         # nats-py writes its PING ahead of what it has buffered, so only the second one follows that.
         pings = asyncio.create_task(self._ping_twice())
         try:
@@ -71,9 +78,6 @@ class Connection:
                 raise self._broken()
         finally:
             pings.cancel()
-        denied = subject.lower() in self._denied
-        self._denied.discard(subject.lower())
-        return not denied
 
     async def _ping_twice(self) -> bool:
         try:

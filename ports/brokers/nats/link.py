@@ -127,8 +127,10 @@ class Link:
             cause = str(lost.wire.last_error or "closed").removeprefix("nats: ")
             log.warning("lost the connection to NATS", server=lost.address.url, cause=cause)
             await self._reconnect(self._candidates(lost))
-            log.info("connected to NATS again", server=self.connection.address.url)
             self.on_reconnect()
+            with suppress(BrokerUnavailable):
+                await self.connection.until_read()  # until then, the server knows none of our subscriptions
+                log.info("connected to NATS again", server=self.connection.address.url)
 
     def _candidates(self, lost: Connection) -> list[Address]:
         """The given servers and those that the cluster told of, with the one just lost at the end."""
