@@ -127,6 +127,10 @@ class Claim(Content, frozen=True):
     signal_key: str
     token: str | None = None  # the wait's, which a signal need not have
     confirm: bool = False  # a deadline of the wait has passed, and is held back until the claim answers
+    deadline: int | None = None  # the soonest around the wait
+
+    def is_open_at(self, at: int) -> bool:
+        return self.deadline is None or at <= self.deadline
 
 
 class Claimed(Content, frozen=True):
@@ -144,7 +148,7 @@ class Forward(Content, frozen=True):
 
 
 class Bounce(Content, frozen=True):
-    """From a run to a claim: a forwarded signal found its wait closed or overdue."""
+    """From a run to a claim: a forwarded signal found its wait closed."""
 
     signal: Signal
     at: int

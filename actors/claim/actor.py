@@ -1,4 +1,4 @@
-"""One kind and key: the wait that has claimed it, or else the signals that are kept for one."""
+"""One kind and key: the wait that has claimed it, and the signals that are kept for the next."""
 
 from bisect import insort
 from collections import OrderedDict, deque
@@ -76,7 +76,7 @@ class ClaimActor(SharedActor):
     def _on_signal(self, signal: Signal, message: Message, now: int) -> None:
         if signal.id and ((key := part_key(signal.id)) in self._kept_keys or key in self._forwarded):
             return
-        holder = self.header.holder
+        holder = self._holder_at(message.at)
         if signal.resume_token is not None and not (holder and holder.token == signal.resume_token):
             raise _invalid_token(signal)
         if len(self._kept) >= self._limits.max_kept_signals or self._kept_bytes >= _MOST_KEPT_BYTES:
@@ -101,7 +101,7 @@ class ClaimActor(SharedActor):
         while self._kept and self._kept[0].at + self._limits.max_unclaimed_signal_ms < at:
             self._reject_oldest()
         self.header.holder = claim
-        if self._kept:
+        if self._kept and claim.is_open_at(self._kept[0].at):
             kept = self._take_oldest()
             self._forward(claim, _read_signal(kept.signal), kept.at, kept.origin, now)
         elif claim.confirm:
@@ -119,9 +119,14 @@ class ClaimActor(SharedActor):
         else:
             self._reject(signal, _invalid_token(signal))
 
+    def _holder_at(self, at: int) -> Claim | None:
+        """A late signal must not use the claim up: one that was in time may be on its way back."""
+        holder = self.header.holder
+        return holder if holder and holder.is_open_at(at) else None
+
     def _pass_on_or_keep(self, signal: Signal, at: int, origin: Origin, now: int) -> None:
-        if self.header.holder:
-            self._forward(self.header.holder, signal, at, origin, now)
+        if holder := self._holder_at(at):
+            self._forward(holder, signal, at, origin, now)
             return
         number = self._next_number()
         key = part_key(signal.id) if signal.id else f"number/{number}"

@@ -31,12 +31,14 @@ class Errands:
         wait.recalled = True
         self._send(("run", wait.child, Recall(caller=self._caller(frame.number))))
 
-    def ask(self, wait: Wait, frame: Frame) -> None:
+    def ask(self, wait: Wait, frame: Frame, deadline: int | None) -> None:
         if isinstance(wait, Queuing):
             self._send(("limit", wait.limit, Acquire(self._caller(frame.number), wait.delays > 0)))
         elif isinstance(wait, Listening) and wait.claim:
             name = (wait.signal_kind, wait.signal_key)
-            claim = Claim(self._caller(frame.number), *name, wait.token, wait.claim == "unconfirmed")
+            claim = Claim(
+                self._caller(frame.number), *name, wait.token, wait.claim == "unconfirmed", deadline
+            )
             self._send(("claim", claim_id(*name), claim))
 
     def withdraw(self, wait: Wait, frame: Frame, reason: str) -> None:

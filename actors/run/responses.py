@@ -22,7 +22,7 @@ def take_response(interpreter: Interpreter, response: Response, at: int, now: in
         case Reply() as reply, Delegating(child):
             _on_reply(interpreter, strand, child, reply, at, now)
         case Forward() as forward, Listening(claim="open") as wait:
-            return _on_forward(interpreter, strand, wait, forward)
+            _on_forward(interpreter, strand, wait, forward)
         case Grant(), Queuing():
             interpreter.dispatch.on_grant(strand, at, now)
         case Refusal(_, code, reason), Listening(claim="open") | Queuing():
@@ -35,17 +35,14 @@ def take_response(interpreter: Interpreter, response: Response, at: int, now: in
     return True
 
 
-def _on_forward(interpreter: Interpreter, strand: Strand, wait: Listening, forward: Forward) -> bool:
+def _on_forward(interpreter: Interpreter, strand: Strand, wait: Listening, forward: Forward) -> None:
     wait.claim = "spent"
     interpreter.strands.touch(strand)
-    if interpreter.strands.overdue(strand, forward.at):
-        return False
     # Kept for this very wait, so that it takes its turn among the deadlines and the other signals.
     number, signal = interpreter.header.next_number(), Value(encode(forward.signal))
     kept = KeptSignal(number, forward.at, wait.signal_kind, wait.signal_key, wait.token, signal, True)
     interpreter.turn.add(kept.key, kept)
     interpreter.signals.keep(kept)
-    return True
 
 
 def _on_reply(interpreter: Interpreter, strand: Strand, child: str, reply: Reply, at: int, now: int) -> None:

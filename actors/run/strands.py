@@ -3,6 +3,7 @@
 import heapq
 from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 
 from ctrlflow.actors.host.actor import Turn
 from ctrlflow.actors.run.deadlines import Deadlines
@@ -128,12 +129,8 @@ class Strands:
         soonest = self.deadlines.soonest
         if soonest is None or soonest >= now:
             return False
-        for _, _, frame in self.outwards(strand):
-            if frame.handling:
-                return False
-            if frame.deadline is not None and frame.deadline < now:
-                return True
-        return False
+        deadline = self._deadline_around(strand)
+        return deadline is not None and deadline < now
 
     def outwards(self, strand: Strand) -> Iterator[tuple[Strand, int, Frame]]:
         """Every frame from its top to the root, with the strand that holds it and its depth there, from 1."""
@@ -158,7 +155,8 @@ class Strands:
                 handle |= self.turn.show("config", wait.config)
                 handle |= self.turn.show("input", strand.frames[-1].value)
             self.turn.facts.append(("wait.opened", handle))
-            self.errands.ask(wait, strand.frames[-1])
+            claims = isinstance(wait, Listening) and wait.claim
+            self.errands.ask(wait, strand.frames[-1], self._deadline_around(strand) if claims else None)
 
     def close(self, strand: Strand, reason: str) -> None:
         """End its wait. Whatever strands it forked are cancelled."""
@@ -199,6 +197,11 @@ class Strands:
             self.turn.drop(strand.key)
             for frame in strand.frames:
                 self._undone.forget(frame.path)
+
+    def _deadline_around(self, strand: Strand) -> int | None:
+        """The soonest. None from outside a handler counts."""
+        frames = takewhile(lambda frame: not frame.handling, (frame for _, _, frame in self.outwards(strand)))
+        return min((frame.deadline for frame in frames if frame.deadline is not None), default=None)
 
     def _find_fork(self, strand: Strand) -> None:
         if isinstance(strand.wait, Forking):

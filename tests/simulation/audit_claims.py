@@ -105,6 +105,14 @@ def _deadlines(ledger, waits, signals, keep_ms):
         ledger.covered["claim times out"] += 1
         for signal in signals:
             taker = takers.get(signal.body["id"] or signal.mark)
-            in_time = timestamp(signal.at) <= deadline and milliseconds(wait.opened.at) < signal.at + keep_ms
+            expires = _first_copy(signal, signals, keep_ms).at + keep_ms
+            in_time = timestamp(signal.at) <= deadline and milliseconds(wait.opened.at) < expires
             if in_time and not signal.wiped and not (taker and taker.opened.at <= wait.opened.at):
                 yield "claim-deadline", f"{signal} came at {timestamp(signal.at)}, and {wait.closed}"
+
+
+def _first_copy(signal, signals, keep_ms):
+    """A double is ignored, and so does not make the first last longer."""
+    id = signal.body["id"]
+    copies = (copy for copy in signals if id and copy.body["id"] == id and copy.at >= signal.at - keep_ms)
+    return next(copies, signal)

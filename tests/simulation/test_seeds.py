@@ -45,6 +45,18 @@ def test_ten_seeds(first):
         covered_by(seed)
 
 
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(612, id="a late signal comes while an earlier one is on its way back"),
+        pytest.param(3408, id="a timeoutMs of 0 comes from the data"),
+        pytest.param(9220, id="a signal expires just before its double would"),
+    ],
+)
+def test_a_rare_order_of_events(seed):
+    covered_by(seed)
+
+
 def test_the_seeds_cover_each_extension_and_each_way_of_cancelling():
     covered = sum(map(covered_by, SEEDS), Counter())
     assert [what for what in TO_BE_COVERED if not covered[what]] == []

@@ -363,7 +363,7 @@ class Evaluation:
 
     @meaning.register
     def _(self, timer: plan.Timer | plan.Delay, value, at):
-        if is_far_off(self, timer.duration_ms, getattr(timer, "until", None), value, at):
+        if is_far_off(self, timer.duration_ms, getattr(timer, "until", None), value, at, least_ms=0):
             self.expected.hangs |= isinstance(timer, plan.Delay)
             raise Never
         return value

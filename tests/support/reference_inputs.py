@@ -19,10 +19,12 @@ def read(evaluation, attribute, value, at):
     return value
 
 
-def is_far_off(evaluation, duration, until, value, at):
+def is_far_off(evaluation, duration, until, value, at, least_ms=1):
     """Whether the deadline, if there is one, lies beyond all that happens."""
     if until is None:
         duration = read(evaluation, duration, value, at)
+        if duration is not None and duration < least_ms:
+            raise _invalid(evaluation, at)
         return duration is None or duration >= FOREVER_MS
     evaluation.uses("until")
     if isinstance(until := read(evaluation, until, value, at), str):

@@ -236,6 +236,28 @@ async def test_a_signal_on_its_way_back_from_another_wait_still_wins(world):
     assert (await world.engine.result("second")).output == "in time"
 
 
+@pytest.mark.parametrize(
+    "flow",
+    [
+        job(more='timeoutMs = "input://ms"'),
+        f'<Timeout #patience {{ timeoutMs = "input://ms" }} [ {job()} ]>',
+    ],
+)
+async def test_a_late_signal_does_not_use_up_the_claim_that_an_earlier_one_is_in_time_for(world, flow):
+    await world.deploy(flow)
+    await world.start(input={"key": "k", "ms": 1000}, id="first")
+    lag = Lag(world, claim_id("pay", "k"))
+    await call_back(world, "k", "in time", settle=False)
+    await world.engine.cancel("first")
+    await world.engine.start("t.Flow", {"key": "k", "ms": 5000}, id="second")
+    world.clock.advance(6000)
+    await call_back(world, "k", "late", settle=False)
+    await world.engine.start("t.Flow", {"key": "other", "ms": 5000})  # by when that signal is stored
+    lag.ids.clear()
+    assert (await world.engine.result("second")).output == "in time"
+    assert (await world.start(input={"key": "k", "ms": 5000})).output == "late"
+
+
 async def test_the_forward_has_the_signal_s_trace_and_the_broker_s_time(world):
     await world.deploy(job())
     traceparent, forwards = f"00-{'a' * 32}-{'b' * 16}-01", []

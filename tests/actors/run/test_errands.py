@@ -88,7 +88,8 @@ def lanes(a, b, tag="Parallel", arm="Lane", attributes=""):
 def test_a_signal_that_was_taken_in_time_wins_and_owes_no_release(play):
     run = play(JOB)
     [(kind, to, claim)] = run.sent
-    assert (kind, to, claim) == ("claim", claim_id("k", "id"), Claim(claim.caller, "k", "id", claim.token))
+    assert (kind, to) == ("claim", claim_id("k", "id"))
+    assert claim == Claim(claim.caller, "k", "id", claim.token, deadline=100)
     assert run.reload(5000) == run.tell(Forward(claim.caller, SIGNAL, 100), 5000) == []
     assert run.result == 7
 
@@ -106,8 +107,13 @@ def test_a_signal_that_is_late_or_for_another_run_of_that_id_bounces(play):
     run = play(JOB)
     caller = run.first[0].caller
     assert run.tell(Forward(Caller("id", "other", caller.wait), SIGNAL, 5), 5) == [Bounce(SIGNAL, 5)]
-    assert run.tell(Forward(caller, SIGNAL, 101), 101) == [Bounce(SIGNAL, 101)]
-    assert (run.tell(Tick(101), 101), run.result["code"]) == ([], "timeout")
+    assert run.tell(Forward(caller, SIGNAL, 101), 101) == []
+    assert (run.tell(Tick(101), 101), run.result["code"]) == ([Bounce(SIGNAL, 101)], "timeout")
+
+
+@pytest.mark.parametrize(("around", "soonest"), [(50, 50), (500, 100)])
+def test_a_claim_tells_the_soonest_deadline_around_its_wait(play, around, soonest):
+    assert play(f"<Timeout #t {{ timeoutMs = {around} }} [ {JOB} ]>").first[0].deadline == soonest
 
 
 def test_a_signal_that_an_earlier_timer_beats_in_a_race_bounces(play):
