@@ -97,6 +97,7 @@ def _carry_out(plan: Plan, keep: bool) -> Report:
 def main() -> int:
     plan, given = _read_arguments()
     structlog.configure(logger_factory=structlog.PrintLoggerFactory(sys.stderr))
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a script's `&` has it ignored
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
         report = _carry_out(plan, given.keep)

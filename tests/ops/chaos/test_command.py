@@ -62,7 +62,8 @@ def test_without_privileges_it_says_what_it_could_not_do():
 
 
 @needs_namespaces
-async def test_even_kill_9_leaves_no_process_host_or_mount(tmp_path):
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGTERM, 130)])
+async def test_stopped_in_the_background_it_leaves_no_process_host_or_mount(tmp_path, stop, status):
     def machine():
         shown = [
             subprocess.check_output(["ip", *words]) for words in (["netns"], ["-brief", "link"], ["route"])
@@ -76,14 +77,18 @@ async def test_even_kill_9_leaves_no_process_host_or_mount(tmp_path):
             return True
 
     before = machine()
-    command = await asyncio.create_subprocess_exec(*COMMAND, env=os.environ | {"TMPDIR": str(tmp_path)})
+    deaf = ["sh", "-c", 'trap "" INT; exec "$@"', "sh"]  # as a script's `&` starts it
+    command = await asyncio.create_subprocess_exec(
+        *deaf, *COMMAND, env=os.environ | {"TMPDIR": str(tmp_path)}
+    )
     try:
         await until(lambda: len(list(tmp_path.glob("*/logs/*.log"))) == 3)
         children = psutil.Process(command.pid).children(recursive=True)
         assert len(children) >= 5
     finally:
-        command.send_signal(signal.SIGKILL)
+        command.send_signal(stop)
         await command.wait()
+    assert command.returncode == status
     await until(lambda: all(map(is_gone, children)))
     assert machine() == before
 
