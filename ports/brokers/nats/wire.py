@@ -8,6 +8,7 @@ stream would deliver them again on every connection. Its queues also drop messag
 import re
 import string
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import quote_from_bytes
 
@@ -56,6 +57,14 @@ class Wire(Client):
         # nats-py never tells its protocol of the TLS under it, and asyncio would complain of that at the end.
         writer = self._transport._io_writer  # type: ignore[union-attr]
         writer._protocol._over_ssl = writer.get_extra_info("sslcontext") is not None
+
+    async def _close(self, status: int, do_cbs: bool = True) -> None:
+        # nats-py sends these as it closes. If the peer has gone it fails there, and tells nobody of the end.
+        unsent, self._pending, self._pending_data_size = self._pending, [], 0
+        if unsent and self._transport:
+            with suppress(OSError, RuntimeError):
+                self._transport.writelines(unsent)
+        await super()._close(status, do_cbs)
 
     @property
     def clustered(self) -> bool:

@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import json
 import socket
@@ -6,6 +7,7 @@ import sys
 
 import nats
 import pytest
+import uvloop
 from structlog.testing import capture_logs
 
 from ctrlflow.ports.brokers.access import NatsAccess
@@ -181,3 +183,22 @@ async def test_without_the_nkeys_package(tmp_path, refusing_url, monkeypatch):
     monkeypatch.setitem(sys.modules, "nkeys", None)
     error = await refused_connection(refusing_url, access=NatsAccess(nkey=tmp_path / "user.nk"))
     assert "pip install 'nats-py[nkeys]'" in error.message
+
+
+@pytest.mark.parametrize("run", [asyncio.run, uvloop.run])
+def test_a_connection_that_breaks_with_something_unsent_says_that_it_has_closed(server, run, caplog):
+    async def break_it():
+        closed = asyncio.Event()
+
+        async def on_close():
+            closed.set()
+
+        [address] = dial.read_addresses(server.url)
+        wire = await dial.dial(address, NatsAccess(), lambda error: None, on_close)
+        await wire._send_command(b"PING\r\n")  # which waits for a flush
+        wire._transport._io_writer.transport.abort()
+        await until(lambda: closed.is_set() or wire._reading_task.done())
+        return closed.is_set()
+
+    assert run(break_it())
+    assert caplog.records == []
