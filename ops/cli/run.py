@@ -44,6 +44,11 @@ async def run(given: Namespace, out: Output) -> int:
 
 async def carry_on(run: Run, seen: int, calls: Calls, given: Namespace, out: Output) -> Run:
     """Until it has ended or only a signal could move it, showing its events after the first `seen`."""
+    with _telling_how_to_go_on(run.id, "The run is kept.", given, out):
+        return await _follow(run, seen, calls, out)
+
+
+async def _follow(run: Run, seen: int, calls: Calls, out: Output) -> Run:
     if not (run.ended or await calls.attend(run.id)):
         out.note(
             "This store belongs to an application, and the run moves only while that is up. "
@@ -59,15 +64,14 @@ async def carry_on(run: Run, seen: int, calls: Calls, given: Namespace, out: Out
             out.progress(event_line(event))
         return not page["ended"] and (wait or bool(page["events"]))
 
-    async def follow() -> None:
+    async def show_all() -> None:
         with suppress(CtrlflowError):  # waiting for the result meets the same error
             while not out.json and await show_next(wait=True):
                 pass
 
-    following = asyncio.create_task(follow())
+    following = asyncio.create_task(show_all())
     try:
-        with _telling_how_to_go_on(run.id, "The run is kept.", given, out):
-            run = await calls.result(run.id, until="parked")
+        run = await calls.result(run.id, until="parked")
     finally:
         following.cancel()
         await asyncio.wait([following])

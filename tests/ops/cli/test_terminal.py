@@ -1,5 +1,6 @@
 """What a person sees, pastes and presses."""
 
+import asyncio
 import json
 import os
 import re
@@ -8,6 +9,7 @@ import subprocess
 
 import pytest
 
+from ctrlflow.ops.api.calls import Calls
 from tests.support.commands import WAIT, Commands, bundle, lines_of, step
 from tests.support.nats import until
 
@@ -106,6 +108,17 @@ async def test_ctrl_c_keeps_the_run_and_says_how_to_carry_it_on(processes, flows
     (tmp_path / "gate").touch()
     [command] = printed_commands(ended.stderr)
     assert (await Commands()(*command.split()[3:])).json["output"] == input
+
+
+@pytest.mark.parametrize("during", ["start", "attend", "result"])
+async def test_it_says_so_at_whatever_point_it_is_stopped(flows, monkeypatch, during):
+    async def stopped(*_, **__):
+        raise asyncio.CancelledError
+
+    monkeypatch.setattr(Calls, during, stopped)
+    ended = await Commands()("run", flows / "Wait", "--id", "r")
+    assert ended.refusal == (130, "interrupted")
+    assert len(printed_commands(ended.stderr)) == 1
 
 
 async def test_ctrl_c_again_ends_a_process_whose_step_holds_the_loop(processes, flows, tmp_path):
