@@ -11,6 +11,7 @@ import sys
 import psutil
 import pytest
 
+from tests.support.commands import is_gone
 from tests.support.nats import until
 
 COMMAND = [sys.executable, "-m", "ctrlflow.ops.chaos", "--json", "--seed", "1"]
@@ -69,12 +70,6 @@ async def test_stopped_in_the_background_it_leaves_no_process_host_or_mount(tmp_
             subprocess.check_output(["ip", *words]) for words in (["netns"], ["-brief", "link"], ["route"])
         ]
         return shown, {mount.mountpoint for mount in psutil.disk_partitions(all=True)}
-
-    def is_gone(process):
-        try:
-            return process.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
 
     before = machine()
     deaf = ["sh", "-c", 'trap "" INT; exec "$@"', "sh"]  # as a script's `&` starts it
