@@ -22,7 +22,7 @@ class Entrant(NamedTuple):
     title: str
     module: str
     variant: str
-    in_flight: tuple[int, ...]  # a peer gets the best of these; more in flight only slows them
+    in_flight: tuple[int, ...]  # a peer gets the best of these, within which its rate levels off
 
 
 ENTRANTS = {
