@@ -10,6 +10,8 @@ from typing import Literal
 
 import msgspec
 
+from ctrlflow.definitions.errors import CtrlflowError
+
 Severity = Literal["error", "warning"]
 
 _SHOWN_WIDTH = 120
@@ -102,6 +104,11 @@ class Report:
 
     def warning(self, place: Place, code: str, message: str, remedy: str) -> None:
         self._add("warning", place, code, message, remedy)
+
+    def refusal(self, place: Place, code: str, error: CtrlflowError) -> None:
+        """Report what a reader of values has refused. Its last sentence is the remedy."""
+        cause, _, remedy = error.message.rpartition(". ")
+        self._add("error", place, code, cause, remedy)
 
     def unavailable(self, place: Place, what: str, remedy: str) -> None:
         """Refuse something that is legal in the language."""

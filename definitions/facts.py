@@ -10,6 +10,8 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Fact(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One of the runtime's own."""
+
     specversion: str
     id: str
     source: str
@@ -21,6 +23,20 @@ class Fact(msgspec.Struct, frozen=True, omit_defaults=True):
     data: Any
     causationid: str | None = None
     traceparent: str | None = None
+
+
+class Envelope(msgspec.Struct, frozen=True):
+    """Any stored Fact, with its data left unread. One that is not the runtime's own has no `seq`."""
+
+    id: str
+    source: str
+    type: str
+    subject: str = ""
+    seq: int | None = None
+    data: msgspec.Raw = msgspec.Raw(b"null")
+
+
+read_envelope = msgspec.json.Decoder(Envelope).decode
 
 
 def moment(millis: int) -> datetime:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from ctrlflow.definitions.automation import Automation
 from ctrlflow.definitions.bundles.discovery import Finder
 from ctrlflow.definitions.bundles.layout import Bundle, real
 from ctrlflow.definitions.checking.calls import check_target, report_undurable_ensure
@@ -23,6 +24,8 @@ class Loaded(msgspec.Struct, frozen=True):
     given: list[str]  # the FQNs in the given paths
     diagnostics: list[Diagnostic]  # by file and place
     main: str | None = None  # the first path's flow, if that path is one bundle or holds only one
+    automations: list[Automation] = []  # in the given paths, with no error
+    flows: list[str] = []  # those of `given` that are no Automations
 
     @property
     def errors(self) -> list[Diagnostic]:
@@ -72,7 +75,9 @@ class _Loading:
             [flow.revision for flow in self._flows if flow.revision and not flow.report.failed],
             list(given),
             sorted(diagnostics, key=lambda d: (d.file, d.line, d.column)),
-            _main(paths[0], found[0]) if paths else None,
+            _main(paths[0], [flow for flow in found[0] if not flow.automation]) if paths else None,
+            [each.automation for each in self._flows if each.automation and not each.report.failed],
+            [name for name, each in given.items() if each.root and each.root.tag != "Automation"],
         )
 
     def _check(self, bundle: Bundle) -> Checked:
@@ -84,7 +89,7 @@ class _Loading:
         if flow.root and flow.root.id:
             first = self._by_name.setdefault(flow.root.id, flow)
             if first is not flow:
-                first.revision = None
+                first.revision = first.automation = None
                 message = f"{shorten(flow.root.id)} is also defined at {first.root}"
                 flow.report.error(
                     flow.root, "duplicate-flow", message, "Rename one, or give only one's path."

@@ -30,10 +30,11 @@ def claim_id(signal_kind: str, signal_key: str) -> str:
 class Origin(msgspec.Struct, frozen=True, omit_defaults=True):
     """What passes along a chain of causes."""
 
-    depth: int = 0
+    depth: int = 0  # how many firings have led here
     traceparent: str | None = None
     project: str = "default"
     principal: str | None = None
+    chain: str | None = None  # the first of those firings
 
 
 class Content(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel", tag=str.lower):
@@ -189,6 +190,98 @@ class SetLimit(Content, frozen=True):
     concurrency: int | None = None
 
 
+class Operate(Content, frozen=True):
+    """From a person to a run's task space."""
+
+    task: str
+    operation: str
+    operator: str | None = None  # with none, it is whoever operates the deployment
+    to: str | None = None
+    comment: str | None = None
+    data: Raw = NULL
+    round: int | None = None  # the only one that it is meant for
+    id: str | None = None
+
+
+class SetMember(Content, frozen=True):
+    """From outside to a group."""
+
+    user: str
+    member: bool
+
+
+class Publish(Content, frozen=True):
+    """A Fact that is not the runtime's own, to the actor that keeps those of its type."""
+
+    source: str
+    data: Raw
+    id: str | None = None  # with none, it takes its message's
+    subject: str | None = None
+    time: str | None = None
+    extensions: dict[str, Any] = {}
+
+
+class Occurred(Content, frozen=True):
+    """To a binding: a Fact that it listens to has been committed."""
+
+    fact: Raw
+
+
+class Rebind(Content, frozen=True):
+    """To a binding: its Automation has been deployed or removed."""
+
+
+class SetPaused(Content, frozen=True):
+    paused: bool
+
+
+class Cause(msgspec.Struct, frozen=True):
+    """The Fact that a firing answers."""
+
+    id: str
+    source: str
+    type: str
+    time: str
+
+
+class Firing(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One attempt at a firing. Its effect carries this, so that a refusal finds its way back."""
+
+    binding: str
+    id: str
+    revision: str
+    cause: Cause
+    attempt: int = 1
+    watched: bool = False  # the binding is to be told when the run ends
+
+
+Effect = Start | Signal | Correlate | Cancel | Publish
+
+
+class Misfire(Content, frozen=True):
+    """To a binding: the recipient has refused an effect."""
+
+    firing: Firing
+    to: str
+    effect: Effect
+    code: str
+    message: str
+
+
+class Refire(Content, frozen=True):
+    """From outside to a binding: try a firing again."""
+
+    firing: Firing
+    effect: Raw = NULL  # as it was frozen
+    fact: Raw = NULL  # from which to work it out, if it never was
+
+
+class RunEnded(Content, frozen=True):
+    """From a run to a binding that watches it."""
+
+    run: str
+
+
 Body = (
     Start
     | Signal
@@ -208,6 +301,15 @@ Body = (
     | Correlate
     | Claimed
     | SetLimit
+    | Operate
+    | SetMember
+    | Publish
+    | Occurred
+    | Rebind
+    | SetPaused
+    | Misfire
+    | Refire
+    | RunEnded
 )
 _CORRELATING = (Correlate, Claim, Forward, Bounce)
 
@@ -222,10 +324,24 @@ class Message(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
     origin: Origin = Origin()
     cause: str | None = None
     receipt_to: str | None = None  # a subject on which the sender waits to hear what became of it
+    firing: Firing | None = None
 
     @property
     def dedupe_key(self) -> str | None:
-        return self.body.id if type(self.body) is Signal else None  # a claim remembers ids for itself
+        body = self.body
+        if type(body) is Signal:  # a claim remembers ids for itself
+            return body.id
+        # No id holds a NUL, so these keys are like no others.
+        if type(body) is Publish:
+            return body.id and f"{body.id}\0{body.source}"
+        return body.id and f"\0{body.id}" if type(body) is Operate else None
+
+    @property
+    def is_automatic(self) -> bool:
+        """Whether it takes a Fact towards the run that an Automation moves."""
+        if self.kind != "run":
+            return self.kind in ("fact", "automation") or self.firing is not None
+        return self.firing is not None or (type(self.body) is Forward and self.origin.depth > 0)
 
     @property
     def signal_at(self) -> int | None:

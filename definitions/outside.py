@@ -9,6 +9,7 @@ import msgspec
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.limits import LONGEST_TEXT, Limits, setting
 from ctrlflow.definitions.messages import Body, Cancel, Correlate, Signal, Start, claim_id
+from ctrlflow.definitions.outside_facts import read_fact
 from ctrlflow.definitions.subjects import RUN_VERBS, Subjects
 from ctrlflow.definitions.values import to_value
 
@@ -61,8 +62,11 @@ def read_outside(subject: str, data: bytes, subjects: Subjects, limits: Limits) 
     if subject == subjects.correlate:
         return read_correlate(parse_json(data, "The correlate message"), limits)
     verb, run = subjects.read_outside(subject)
+    if verb == "fact":
+        return "fact", run, read_fact(run, parse_json(data.strip() or b"null", "The Fact"), limits)
     if verb not in RUN_VERBS:
-        raise CtrlflowError("invalid-message", f"Nothing listens on {subject!r}. Use {', '.join(RUN_VERBS)}.")
+        verbs = ", ".join((*RUN_VERBS, "fact"))
+        raise CtrlflowError("invalid-message", f"Nothing listens on {subject!r}. Use {verbs}.")
     check_id(run, limits)
     document = parse_json(data, f"The {verb} message") if data.strip() or verb != "cancel" else {}
     return "run", run, read_body(verb, document, limits)

@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-Profile = Literal["InstantCtrlFlow", "WorkCtrlFlow"]
+Profile = Literal["InstantCtrlFlow", "WorkCtrlFlow", "BPCtrlFlow"]
 
 DEFAULT_GRACE_MS = 30_000
 
@@ -167,6 +167,35 @@ class ExternalJob(Statement, frozen=True):
     into: str | None = None
 
 
+class Task(Node, frozen=True, tag=True):
+    id: str
+    name: str | None = None
+    description: str | None = None
+    owner: str | InputRef | None = None
+    exclude: tuple[str | InputRef, ...] = ()
+    operations: tuple[str, ...] = ()  # with none, all may be done
+    form: "dict[str, StateField] | None" = None
+    due_ms: int | InputRef | None = None
+    remind_every_ms: int | InputRef | None = None
+
+    def tasks(self) -> "tuple[Task, ...]":
+        return (self,)
+
+
+class TaskGroup(Node, frozen=True, tag=True):
+    id: str
+    mode: Literal["SEQUENTIAL", "ALL", "ANY"]
+    members: "tuple[Task | TaskGroup, ...]"  # at least one, by their order
+    name: str | None = None
+
+    def tasks(self) -> tuple[Task, ...]:
+        return tuple(task for member in self.members for task in member.tasks())
+
+
+class TaskStep(Statement, frozen=True):
+    task: Task | TaskGroup
+
+
 Body = tuple[
     Run
     | If
@@ -184,17 +213,23 @@ Body = tuple[
     | Restart
     | Delay
     | Timer
-    | ExternalJob,
+    | ExternalJob
+    | TaskStep,
     ...,
 ]
 
 # A century. No duration is longer, so every deadline can be written as a date.
 MAX_DURATION_MS = 100 * 365 * 24 * 60 * 60 * 1000
+# Between reminders, and between a schedule's ticks.
+LEAST_PERIOD_MS = 100
 
 
 class StateField(Node, frozen=True):
     type: Literal["string", "number", "boolean", "object", "array"]
     optional: bool = False
+
+    def __str__(self) -> str:
+        return self.type + "?" * self.optional
 
     def accepts(self, value: object) -> bool:
         if value is None:

@@ -14,6 +14,10 @@ def token(text: str) -> str:
     return _UNSAFE.sub(lambda run: "".join(f"%{byte:02X}" for byte in run[0].encode()), text)
 
 
+def _tokens(dotted: str) -> str:
+    return ".".join(map(token, dotted.split(".")))
+
+
 class Subjects:
     def __init__(self, prefix: str = "ctrlflow") -> None:
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}(\.[A-Za-z0-9_-]{1,64}){0,3}", prefix):
@@ -28,20 +32,24 @@ class Subjects:
         self.members = f"{prefix}.internal.members"
         self.all_events = f"{prefix}.events.>"
         # What the ingress stream captures.
-        self.ingress = (*(f"{prefix}.{verb}.>" for verb in RUN_VERBS), self.correlate, self.marker)
+        addressed = (f"{prefix}.{verb}.>" for verb in (*RUN_VERBS, "fact"))
+        self.ingress = (*addressed, self.correlate, self.marker)
 
-    def outside(self, verb: str, run: str) -> str:
-        return self.correlate if verb == "correlate" else f"{self.prefix}.{verb}.{token(run)}"
+    def outside(self, verb: str, to: str) -> str:
+        """`to` is a run's id, or a Fact's type."""
+        if verb == "correlate":
+            return self.correlate
+        return f"{self.prefix}.{verb}.{_tokens(to) if verb == 'fact' else token(to)}"
 
     def read_outside(self, subject: str) -> tuple[str, str]:
-        """The verb and the run id of a subject that `outside` or any sender made."""
+        """The verb, and the run id or type, of a subject that `outside` or any sender made."""
         verb, _, run = subject.removeprefix(f"{self.prefix}.").partition(".")
         try:
             return verb, unquote(run, errors="strict")
         except UnicodeDecodeError:
             raise CtrlflowError(
                 "invalid-id",
-                "The run id in the subject is not percent-encoded UTF-8. Write a literal % as %25.",
+                "The end of the subject is not percent-encoded UTF-8. Write a literal % as %25.",
             ) from None
 
     def mailbox(self, partition: int, kind: str, id: str) -> str:
@@ -53,6 +61,10 @@ class Subjects:
     def events(self, kind: str, id: str) -> str:
         """What the subjects of one actor's events begin with."""
         return f"{self.prefix}.events.{kind}.{token(id)}."
+
+    def fact_events(self, type: str) -> str:
+        """For a Fact that is not the runtime's own."""
+        return f"{self.prefix}.events.fact.{_tokens(type)}"
 
     def api(self, verb: str) -> str:
         return f"{self.prefix}.api.{verb}"

@@ -1,4 +1,4 @@
-"""The client: deploys flows, and starts, signals and reads runs."""
+"""The client: deploys flows, starts, signals and reads runs, and reaches tasks and Automations."""
 
 import builtins
 from collections.abc import AsyncIterator
@@ -44,10 +44,12 @@ class Client:
             self._connected = None
 
     async def deploy(self, *paths: PathLike, workspace: PathLike | None = None) -> dict[str, str]:
-        """Check and freeze the flows there, and those they call. Returns their revisions, once live."""
+        """Check and freeze what is there, and the flows it calls. Returns the revisions, once live."""
         root = None if workspace is None else Path(workspace)
         loaded = await self._calls.load([Path(path) for path in paths], root)
-        return await self._calls.deploy(loaded.revisions)
+        reply = await self._calls.deploy(loaded)
+        flows = {each["flow"]: each["revision"] for each in reply["deployed"]}
+        return flows | {each["name"]: each["revision"] for each in reply["automations"]}
 
     async def start(
         self, flow: str, input: Any = msgspec.UNSET, *, id: str | None = None, scope: str | None = None
@@ -116,7 +118,7 @@ class Client:
         return self._calls.pages("dead-letter.list", "deadLetters")
 
     async def resend(self, dead_letter: str) -> Run | None:
-        """The run that it went to. None for a correlated signal that no wait claims yet."""
+        """The run that it went to. None for a Fact, or a correlated signal that no wait claims yet."""
         sent = await self._calls.resend(dead_letter)
         if isinstance(sent, Run):
             return sent
@@ -129,6 +131,81 @@ class Client:
     def limits(self) -> AsyncIterator[Json]:
         """The shared limits by name, with how many steps hold a slot of each and how many queue."""
         return self._calls.pages("limit.list", "limits")
+
+    def tasks(self, *, run: str | None = None, who: str | None = None) -> AsyncIterator[Json]:
+        """A person's inbox, a run's tasks, or with neither all that await a decision. Oldest first."""
+        return self._calls.pages("task.list", "tasks", **{"run": run, "as": who})
+
+    async def operate_task(
+        self,
+        run: str,
+        task: str,
+        operation: str,
+        *,
+        who: str | None = None,
+        to: str | None = None,
+        comment: str | None = None,
+        data: Any = None,
+        round: int | None = None,
+    ) -> Json:
+        """Complete, refuse, forward, delegate, reactivate, abandon or reassign it. Returns the task."""
+        return await self._calls.operate(
+            operation, run, task, who, to=to, comment=comment, data=data, round=round
+        )
+
+    def task_history(self, run: str) -> AsyncIterator[Json]:
+        """The Facts of the run's tasks, oldest first."""
+        return self._calls.pages("task.history", "events", run=run)
+
+    async def add_member(self, group: str, user: str) -> None:
+        await self._calls.call("group.add", group=group, user=user)
+
+    async def remove_member(self, group: str, user: str) -> None:
+        await self._calls.call("group.remove", group=group, user=user)
+
+    def members(self, group: str | None = None) -> AsyncIterator[Json]:
+        """Of one group, or of all."""
+        return self._calls.pages("group.list", "members", group=group)
+
+    async def publish(
+        self,
+        type: str,
+        data: Any = None,
+        *,
+        id: str | None = None,
+        source: str | None = None,
+        subject: str | None = None,
+    ) -> Json:
+        """Publish a Fact. One with the type, id and source of another is a duplicate, and is dropped."""
+        given = {"id": id, "source": source, "subject": subject, "data": data}
+        return await self._calls.publish(
+            type, {name: each for name, each in given.items() if each is not None}
+        )
+
+    def automations(self) -> AsyncIterator[Json]:
+        return self._calls.pages("automation.list", "automations")
+
+    async def pause_automation(self, name: str) -> Json:
+        return await self._calls.call("automation.pause", name=name)
+
+    async def resume_automation(self, name: str) -> Json:
+        return await self._calls.call("automation.resume", name=name)
+
+    async def remove_automation(self, name: str) -> None:
+        """Its firings are kept, so that none is repeated if it is deployed again."""
+        await self._calls.call("automation.remove", name=name)
+
+    def firings(self, name: str, *, status: str | None = None) -> AsyncIterator[Json]:
+        """Newest first."""
+        return self._calls.pages("automation.firings", "firings", name=name, status=status)
+
+    async def retry_firings(self, name: str, *firings: str, missed: bool = False) -> builtins.list[Json]:
+        """Those with these ids. With none, all that failed, or else all that were `missed` in a pause."""
+        return [each async for each in self._calls.retry(name, firings, "missed" if missed else "failed")]
+
+    def backtest(self, automation: PathLike, *, fact: str | None = None) -> AsyncIterator[Json]:
+        """What a file's or a deployed Automation would make of the stored Facts, or of one by its id."""
+        return self._calls.backtest(automation, fact)
 
     async def _open(self) -> Calls:
         return await self._stack.enter_async_context(connect(self._settings))

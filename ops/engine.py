@@ -41,7 +41,7 @@ class Engine(Client):
         self._provisions = Provisions(dict(effects or {}), {} if services is None else services)
 
     async def call(self, flow: str, input: Any = msgspec.UNSET) -> Any:
-        """Run an instant flow here, in memory, storing nothing. Returns its output, or raises its Fault."""
+        """Run an instant flow here, in memory, storing only its Facts. Returns its output, or raises."""
         _ = self._calls
         given = to_value(
             {} if input is msgspec.UNSET else input, "The input", self._settings.limits, "invalid-message"
@@ -50,6 +50,8 @@ class Engine(Client):
         if outcome is None:
             raise flow_not_found(flow, "InstantCtrlFlow")
         if isinstance(outcome, Answer):
+            for type, fact in outcome.emitted:
+                await self._station.facts.deliver(type, fact)
             return decode(outcome.value.json)
         fault = Fault(outcome.code, outcome.message, outcome.retryable, outcome.data, outcome.retry_after_ms)
         fault.add_note(f"At {outcome.path} in {flow}\n{outcome.traceback or ''}".rstrip())

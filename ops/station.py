@@ -38,10 +38,13 @@ class Station:
         self._owner = "commands" if provisions is None else APPLICATION
         self.around = around
         self.kind = run_kind(settings, around, provisions or Provisions(), stack)
-        self.worker = Worker(self._role, all_kinds(self.kind, settings.limits), settings.timing, around)
+        self.worker = Worker(
+            self._role, all_kinds(self.kind, around.store, settings.limits), settings.timing, around
+        )
         for_callers = replace(around, store=around.store.aside())
         self._courier = WorkerCourier(self.worker, for_callers)
         self._direct = Direct(for_callers, self._courier)
+        self.facts = self._direct.operations.facts
         self._settings = settings
         self._displaced: asyncio.Future[CtrlflowError] = asyncio.get_running_loop().create_future()
         self.calls = Calls(self._direct, settings.limits)

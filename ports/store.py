@@ -1,6 +1,6 @@
 """What ctrlflow needs from its database, which is the truth about every actor."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol
 
 import msgspec
@@ -13,11 +13,14 @@ INGRESS = -1  # the number under which reading the ingress is leased, as if it w
 NO_RUNNER = 0
 NO_FAMILY = ""  # that of an actor that all runs share
 UNLISTED = "z"  # begins the uid of such an actor. The others' are hexadecimal, so no listing passes over it
+BINDINGS = "bindings"
+AFTER_EVERY_TEXT = "\U0010ffff"
 
 # A worker is on NATS, an embedded one is an application's Engine without it, and a guest is a client that
 # hosts the runs that it names while there is neither.
 Role = Literal["worker", "embedded", "guest"]
 Address = tuple[str, str]  # an actor's kind and id
+Listed = list[tuple[str, bytes]]  # entries' ranks and Facts
 
 
 class StoreUnavailable(CtrlflowError):
@@ -96,6 +99,7 @@ class MessageRow(NamedTuple):
     family: str
     message: bytes
     signal_at: int | None = None
+    automatic: int = 0  # 1 if it is on its way to or from an Automation
 
 
 class DeadLetter(NamedTuple):
@@ -107,13 +111,31 @@ class DeadLetter(NamedTuple):
     reason: str
 
 
+class Entry(NamedTuple):
+    """A row of a projection. It points at the latest Fact about one thing, which tells all there is of it."""
+
+    projection: str
+    key: str  # the thing, of which only one actor tells
+    place: str  # what it is listed under; with none, it is found only by its key
+    rank: str  # its order there, which no other shares
+    uid: str = ""
+    seq: int = 0
+
+
+class Binding(NamedTuple):
+    name: str
+    pattern: str  # empty for a schedule
+    revision: str
+    automation: bytes
+
+
 class IngressCursor(NamedTuple):
     sequence: int
     time_ns: int
 
 
 class Changes(msgspec.Struct):
-    """One commit's worth, from any number of actors. No list names a row twice."""
+    """One commit's worth, from any number of actors. No list but `entries` names a row twice."""
 
     actors: list[ActorRow] = []
     erased: list[tuple[str]] = []  # uid
@@ -123,6 +145,7 @@ class Changes(msgspec.Struct):
     values: dict[str, bytes] = {}  # by digest
     holdings: list[tuple[str, str]] = []  # uid, digest
     facts: list[tuple[int, str, int, bytes]] = []  # partition, uid, seq, event
+    entries: list[Entry] = []  # of several with one key, the last counts
     posted: list[MessageRow] = []
     consumed: list[tuple[int]] = []  # position
     seen: list[tuple[str, str]] = []  # uid, dedupe key
@@ -228,6 +251,11 @@ class Store(Protocol):
     async def facts(self, partitions: Collection[int], after: int, most: int) -> list[tuple[int, int, bytes]]:
         """Position, partition and event, by position. No Fact ever appears before one that was returned."""
 
+    async def facts_between(
+        self, after: int, up_to: int, most: int, of_runs: bool
+    ) -> list[tuple[int, bytes]]:
+        """Position and event, by position. Unless `of_runs`, without those of runs and dead letters."""
+
     async def last_position(self) -> int:
         """Every Fact that is committed from now on passes it."""
 
@@ -246,13 +274,39 @@ class Store(Protocol):
     async def is_quiet(self, now: int, family: str | None = None) -> bool:
         """Whether no message waits, no actor is busy and no deadline is due."""
 
+    async def automatic_mail(self, most: int) -> list[Address]:
+        """The recipients of the messages that are on their way to or from Automations."""
+
+    async def listed(
+        self, projection: str, place: str, past: str | None, most: int, backwards: bool = False
+    ) -> Listed:
+        """By rank, and from `past` that one."""
+
+    async def keyed(self, projection: str, first: str, last: str, most: int) -> list[bytes]:
+        """The Facts of the entries whose keys are in that range."""
+
     async def dead_letter(self, id: str) -> DeadLetter | None: ...
 
     async def dead_letters(self, before_id: str | None, most: int, body_bytes: int) -> list[DeadLetter]:
         """Newest first, with only the beginning of each body."""
 
-    async def deploy(self, revisions: Mapping[str, Revision]) -> None:
-        """Keep them by their ids, and make each the newest of its flow, all at once."""
+    async def deploy(
+        self,
+        revisions: Mapping[str, Revision],
+        bindings: Sequence[Binding] = (),
+        mail: Sequence[MessageRow] = (),
+    ) -> None:
+        """Keep revisions by their ids, make each the newest of its flow, and post the mail, all at once."""
+
+    async def unbind(self, name: str, message: MessageRow) -> bool:
+        """Remove the binding and post the message, if there is one of that name."""
+
+    async def bindings(self, names: Collection[str]) -> list[Binding]: ...
+
+    async def list_bindings(self, after_name: str, most: int) -> list[Binding]: ...
+
+    async def patterns(self) -> dict[str, str]:
+        """Of every binding, by name. The setting BINDINGS changes whenever they may have."""
 
     async def deployed(self, flows: Collection[str]) -> dict[str, str]:
         """The newest revision's id for each that is deployed."""

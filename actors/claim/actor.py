@@ -9,7 +9,8 @@ from operator import attrgetter
 import msgspec
 
 from ctrlflow.actors.claim.state import Forwarded, Header, Kept, Part, part_key
-from ctrlflow.actors.host.shared import SharedActor
+from ctrlflow.actors.host.actor import Reaction
+from ctrlflow.actors.host.passive import PassiveActor
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.limits import MIB, Limits, setting
 from ctrlflow.definitions.messages import (
@@ -34,7 +35,7 @@ _read_signal = msgspec.json.Decoder(Signal).decode
 _age = attrgetter("at", "number")
 
 
-class ClaimActor(SharedActor):
+class ClaimActor(PassiveActor):
     """A signal is forwarded in the very turn in which it meets its claim, which is what ticks rely on."""
 
     def __init__(self, header: Header, parts: Sequence[Part], limits: Limits) -> None:
@@ -145,9 +146,7 @@ class ClaimActor(SharedActor):
                 self._forget_oldest()
 
     def _answer(self, body: Forward | Claimed | Refusal, origin: Origin | None = None) -> None:
-        # A turn's messages share their origin, and none should join another's trace.
-        self.origin = origin if origin and not self.turn.messages else Origin()
-        self.turn.messages.append(("run", body.caller.run, body))
+        self.turn.reactions.append(Reaction(origin or Origin(), message=("run", body.caller.run, body)))
 
     def _expire(self, reached: int) -> None:
         up_to = reached - self._limits.max_unclaimed_signal_ms
@@ -157,7 +156,11 @@ class ClaimActor(SharedActor):
             self._forget_oldest()
 
     def _reject_oldest(self) -> None:
-        signal = _read_signal(self._take_oldest().signal)
+        kept = self._take_oldest()
+        signal, self.origin = (
+            _read_signal(kept.signal),
+            kept.origin,
+        )  # or a dead letter would begin a new chain
         cause = (
             f"No wait claimed {signal.signal_kind} {signal.signal_key} within "
             f"{self._limits.max_unclaimed_signal_ms / 1000:g} s of the signal. Check the kind and key, and "

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from ctrlflow.actors.claim.actor import ClaimActor
 from ctrlflow.actors.claim.state import Header, Part
-from ctrlflow.actors.host.shared import SharedKind
+from ctrlflow.actors.host.passive import PassiveKind
 
 
-class ClaimKind(SharedKind):
+class ClaimKind(PassiveKind):
     name = "claim"
     header_type = Header
     part_type = Part

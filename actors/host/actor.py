@@ -1,18 +1,21 @@
 """What the host asks of an actor, and of a kind of actor."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
 from ctrlflow.definitions.errors import CtrlflowError
-from ctrlflow.definitions.messages import Body, Message, Origin
+from ctrlflow.definitions.messages import Body, Firing, Message, Origin
 from ctrlflow.definitions.values import INLINE_BYTES, Value
 from ctrlflow.ports.clock import Millis
-from ctrlflow.ports.store import Summary
+from ctrlflow.ports.store import Entry, Summary
 
 # How many pieces of its own work an actor may do in one turn, so that a huge one holds up no other.
 FUEL = 500
+
+# What one of an actor's Facts, as it is stored, means for the projections.
+Projector = Callable[[bytes], Sequence[Entry]]
 
 
 class Stop(NamedTuple):
@@ -31,16 +34,42 @@ class StillRunning(NamedTuple):
     path: str
 
 
+class Reaction(msgspec.Struct, gc=False):
+    """What an actor that serves many chains of causes has decided within one of them."""
+
+    origin: Origin
+    cause: str | None = None
+    fact: tuple[str, Mapping[str, object]] | None = None
+    unheard: bool = False  # no binding is told of the Fact, since a chain could then never end
+    event: tuple[str, bytes] | None = None  # a Fact that is not the runtime's own, with its type
+    message: tuple[str, str, Body] | None = None
+    firing: Firing | None = None  # whose effect the message is
+    seen: tuple[str, str] | None = None  # for `Store.seen`
+
+
 class Turn:
     """What an actor has decided since its last commit."""
 
-    __slots__ = ("_added", "facts", "fuel", "messages", "parts", "rejections", "stops", "values")
+    __slots__ = (
+        "_added",
+        "asides",
+        "facts",
+        "fuel",
+        "messages",
+        "parts",
+        "reactions",
+        "rejections",
+        "stops",
+        "values",
+    )
 
     def __init__(self) -> None:
         self.fuel = FUEL
         self.facts: list[tuple[str, Mapping[str, object]]] = []
         self.parts: dict[str, object | None] = {}  # None deletes
         self.messages: list[tuple[str, str, Body]] = []  # kind, id, body
+        self.reactions: list[Reaction] = []
+        self.asides: list[object] = []  # to its companion, which hears them before this is committed
         self.stops: list[Stop] = []
         self.rejections: list[tuple[Body, CtrlflowError]] = []  # accepted once, and of no use after all
         self.values: list[Value] = []  # large values that Facts refer to
@@ -49,6 +78,8 @@ class Turn:
     def clear(self) -> None:
         self.fuel = FUEL
         self.facts.clear()
+        if self.reactions:
+            self.reactions.clear()
         if self.parts or self.messages or self.stops or self.rejections or self.values or self._added:
             for rest in (self.parts, self.messages, self.stops, self.rejections, self.values, self._added):
                 rest.clear()
@@ -85,11 +116,18 @@ class Actor(Protocol):
     def origin(self) -> Origin: ...
 
     @property
+    def has_companion(self) -> bool:
+        """Whether it has ever had an aside for one."""
+
+    @property
     def unsettled(self) -> bool:
         """Whether it has work of its own left over, which `settle` takes up after a commit."""
 
     def receive(self, message: Message, now: Millis) -> None:
         """Raises CtrlflowError, having changed nothing, if the message cannot be used."""
+
+    def hear(self, aside: object, origin: Origin, now: Millis) -> None:
+        """Take what its companion has decided in this very commit. It cannot be refused."""
 
     def report(self, command: int, outcome: Any, now: Millis) -> None:
         """Take what `Kind.perform` returned, or None or StillRunning for an awaited Stop."""
@@ -111,6 +149,13 @@ class Kind(Protocol):
 
     @property
     def name(self) -> str: ...
+
+    @property
+    def accompanies(self) -> str | None:
+        """The kind whose actor of the same id it is read, decided and committed with."""
+
+    @property
+    def project(self) -> Projector | None: ...
 
     @property
     def header_type(self) -> type[msgspec.Struct]: ...

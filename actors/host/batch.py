@@ -1,20 +1,32 @@
 """One group commit in the making: what to store, and what to send once it is stored."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import structlog
-from msgspec.structs import replace
+from msgspec import Raw
 
+from ctrlflow.actors.host.actor import Reaction
+from ctrlflow.actors.host.listeners import Listeners
 from ctrlflow.actors.host.resident import Resident
 from ctrlflow.actors.host.snapshots import HEADER, SnapshotWriter
 from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.facts import Fact, timestamp
 from ctrlflow.definitions.faults import LONGEST_MESSAGE, shortened
-from ctrlflow.definitions.messages import Correlate, Message, Receipt, partition_of
+from ctrlflow.definitions.messages import (
+    Body,
+    Correlate,
+    Effect,
+    Message,
+    Misfire,
+    Occurred,
+    Origin,
+    Receipt,
+    partition_of,
+)
 from ctrlflow.definitions.subjects import Subjects
 from ctrlflow.definitions.values import Value, encode
-from ctrlflow.ports.store import NO_FAMILY, Changes, DeadLetter, MessageRow, Summary
+from ctrlflow.ports.store import NO_FAMILY, Changes, DeadLetter, Entry, MessageRow, Summary
 
 log = structlog.get_logger()
 
@@ -31,6 +43,7 @@ def message_row(message: Message) -> MessageRow:
         message.family,
         encode(message),
         message.signal_at,
+        int(message.is_automatic),
     )
 
 
@@ -41,8 +54,9 @@ def mailbox_notice(row: MessageRow, subjects: Subjects) -> tuple[str, bytes]:
 
 
 class Batch:
-    def __init__(self, around: Surroundings) -> None:
+    def __init__(self, around: Surroundings, listeners: Listeners) -> None:
         self._around = around
+        self._listeners = listeners
         self._snapshots = SnapshotWriter()
         self.changes = Changes()
         self.arrivals: list[Message] = []  # from no actor: delivered in this commit, or else posted by it
@@ -61,41 +75,58 @@ class Batch:
 
     def reject(self, message: Message, error: CtrlflowError) -> None:
         subjects, partition = self._around.subjects, partition_of(message.to)
+        if message.firing and isinstance(message.body, Effect):  # the binding keeps it, to be tried again
+            misfire = Misfire(message.firing, message.to, message.body, error.code, error.message)
+            self._post_to_binding(message.firing.binding, misfire, message.origin, self._around.clock.now())
+            return
         if message.kind == "run" or isinstance(message.body, Correlate):
             subject = subjects.outside(message.body.verb, message.to)
         else:
             subject = subjects.mailbox(partition, message.kind, message.to)
-        self.bury(message.id, subject, encode(message.body), error, partition)
+        self.bury(message.id, subject, encode(message.body), error, partition, message.origin)
         if message.receipt_to:
             self.notices.append((message.receipt_to, encode(Receipt(message.id, error.code, error.message))))
 
-    def bury(self, id: str, subject: str, body: bytes, error: CtrlflowError, partition: int) -> None:
+    def bury(
+        self,
+        id: str,
+        subject: str,
+        body: bytes,
+        error: CtrlflowError,
+        partition: int,
+        origin: Origin | None = None,
+    ) -> None:
         """Make a dead letter, and announce it among the Facts of a partition that this worker holds."""
         now = self._around.clock.now()
         subject, reason = (shortened(text, LONGEST_MESSAGE) for text in (subject, error.message))
         log.warning("Message rejected", subject=subject, code=error.code, cause=reason, dead_letter=id)
         self.changes.dead_letters.append(DeadLetter(id, now, subject, body, error.code, reason))
         data = {"subject": subject, "code": error.code, "message": reason}
-        fact = Fact(
-            "1.0", f"{id}-1", "/ctrlflow/message", "ctrlflow.message.rejected", id, timestamp(now), 1, 0, data
+        type, origin = "ctrlflow.message.rejected", origin or Origin()
+        event = encode(
+            Fact("1.0", f"{id}-1", "/ctrlflow/message", type, id, timestamp(now), 1, origin.depth, data)
         )
-        event = encode(fact)
         self.changes.facts.append((partition, id, 1, event))
         self.pressing = True
         self.events.append((self._around.subjects.events("message", id) + "rejected", event))
+        # A binding that cannot be read would otherwise be told of its own dead letters for ever.
+        if not subject.startswith(self._around.subjects.mailbox(partition, "automation", "")):
+            self._tell_bindings(type, event, origin, now)
 
     def record(self, resident: Resident, summary: Summary | None, runner: int | None, now: int) -> None:
         """Add all that the actor has decided in this turn."""
         turn, changes, uid = resident.actor.turn, self.changes, resident.uid
         if turn.messages or turn.rejections:
             self._record_messages(resident, summary, now)
+        for reaction in turn.reactions:
+            self._record_reaction(resident, reaction, now)
         if summary is None:
             if resident.stored:
                 changes.erased.append((uid,))
             resident.summary = None
             return
         if turn.facts:
-            self._record_facts(resident, now)
+            self._record_facts(resident, turn.facts, resident.actor.origin, resident.cause, now)
             self.pressing |= not summary.busy
         if summary != resident.summary or runner != resident.runner:
             changes.actors.append(resident.row(summary, runner))
@@ -113,36 +144,92 @@ class Batch:
             self._record_values(uid, [*snapshots.large, *turn.values])
             snapshots.large.clear()
 
-    def _record_facts(self, resident: Resident, now: int) -> None:
-        uid, kind, origin, time = resident.uid, resident.kind.name, resident.actor.origin, timestamp(now)
-        for what, data in resident.actor.turn.facts:
+    def _record_facts(
+        self,
+        resident: Resident,
+        facts: Iterable[tuple[str, Mapping[str, object]]],
+        origin: Origin,
+        cause: str | None,
+        now: int,
+        unheard: bool = False,
+    ) -> None:
+        uid, kind, time, project = resident.uid, resident.kind.name, timestamp(now), resident.kind.project
+        source, listeners_of = f"/ctrlflow/{kind}", self._listeners.of
+        for what, data in facts:
             resident.seq = seq = resident.seq + 1
+            type = f"ctrlflow.{kind}.{what}"
             event = encode(
                 Fact(
                     "1.0",
                     f"{uid}-{seq}",
-                    f"/ctrlflow/{kind}",
-                    f"ctrlflow.{kind}.{what}",
+                    source,
+                    type,
                     resident.id,
                     time,
                     seq,
                     origin.depth,
                     data,
-                    resident.cause,
+                    cause,
                     origin.traceparent,
                 )
             )
             self.changes.facts.append((resident.partition, uid, seq, event))
             self.events.append((resident.events_subject + what, event))
+            if project:
+                self._project(resident, event)
+            if listeners_of(type) and not unheard:
+                self._tell_bindings(
+                    type, event, origin, now, but=resident.id if kind == "automation" else None
+                )
+
+    def _record_reaction(self, resident: Resident, reaction: Reaction, now: int) -> None:
+        origin, cause = reaction.origin, reaction.cause or resident.cause
+        if reaction.fact:
+            self._record_facts(resident, [reaction.fact], origin, cause, now, reaction.unheard)
+        if reaction.event:
+            type, event = reaction.event
+            resident.seq += 1
+            self.changes.facts.append((resident.partition, resident.uid, resident.seq, event))
+            self.events.append((self._around.subjects.fact_events(type), event))
+            self._project(resident, event)
+            self._tell_bindings(type, event, origin, now)
+        if reaction.message:
+            kind, to, body = reaction.message
+            # An effect reaches its run as a message from outside does.
+            family = to if reaction.firing and kind == "run" else NO_FAMILY
+            self.post(
+                Message(
+                    self._around.ids.new(), kind, to, now, body, family, origin, cause, None, reaction.firing
+                )
+            )
+        if reaction.seen:
+            self.changes.seen.append(reaction.seen)
+
+    def _project(self, resident: Resident, event: bytes) -> None:
+        if project := resident.kind.project:
+            self.changes.entries += [
+                Entry(*entry[:4], resident.uid, resident.seq) for entry in project(event)
+            ]
+
+    def _tell_bindings(
+        self, type: str, event: bytes, origin: Origin, now: int, but: str | None = None
+    ) -> None:
+        for name in self._listeners.of(type):
+            if name != but:
+                self._post_to_binding(name, Occurred(Raw(event)), origin, now)
+
+    def _post_to_binding(self, name: str, body: Body, origin: Origin, now: int) -> None:
+        self.post(Message(self._around.ids.new(), "automation", name, now, body, NO_FAMILY, origin))
 
     def _record_messages(self, resident: Resident, summary: Summary | None, now: int) -> None:
         actor, new_id = resident.actor, self._around.ids.new
         family = summary.family if summary else resident.id if resident.kind.name == "run" else NO_FAMILY
-        origin = replace(actor.origin, depth=actor.origin.depth + 1)
         for kind, to, body in actor.turn.messages:
-            self.post(Message(new_id(), kind, to, now, body, family, origin, resident.cause))
+            self.post(Message(new_id(), kind, to, now, body, family, actor.origin, resident.cause))
         for body, error in actor.turn.rejections:
-            self.reject(Message(new_id(), resident.kind.name, resident.id, now, body, family), error)
+            self.reject(
+                Message(new_id(), resident.kind.name, resident.id, now, body, family, actor.origin), error
+            )
 
     def _record_values(self, uid: str, values: Iterable[Value]) -> None:
         for value in values:

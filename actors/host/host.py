@@ -8,9 +8,11 @@ from typing import Any
 import msgspec
 import structlog
 
+from ctrlflow.actors.host import companions
 from ctrlflow.actors.host.actor import Kind, Stop
 from ctrlflow.actors.host.backlog import Backlog
 from ctrlflow.actors.host.batch import Batch
+from ctrlflow.actors.host.listeners import Listeners
 from ctrlflow.actors.host.outage import TermEnded, patiently
 from ctrlflow.actors.host.publisher import Publisher
 from ctrlflow.actors.host.resident import Resident
@@ -65,7 +67,8 @@ class Host:
         self._has_mail = False
         self._partitions: set[int] = set()  # claimed, and not yet about to be released
         self._agendas: dict[Resident, Agenda] = {}
-        self._batch = Batch(around)
+        self._listeners = Listeners(around.store)
+        self._batch = Batch(around, self._listeners)
         self._setbacks = Setbacks(self.check_mail)
         self._waiters: list[asyncio.Future[None]] = []
         self._commits = 0
@@ -128,8 +131,10 @@ class Host:
             else set()
         )
         if self._agendas or self._waiters or self._batch.changes.consumed:
+            if self._agendas and self._listeners.stale:
+                await patiently("read the store", self._listeners.refresh)
             agendas, self._agendas = self._agendas, {}
-            batch, self._batch = self._batch, Batch(self._around)
+            batch, self._batch = self._batch, Batch(self._around, self._listeners)
             for message in batch.arrivals:
                 batch.post(message)
             now = self._around.clock.now()
@@ -228,6 +233,10 @@ class Host:
         if unsettled := actor.unsettled:
             actor.settle(now)
             unsettled = actor.unsettled
+        if actor.turn.asides:
+            companions.confer(resident, self.residents.companion_of(resident), now)
+        if resident.companion:
+            companions.record(resident.companion, batch, now)
         summary = actor.summary()
         busy = summary is not None and summary.busy
         runs = busy and (resident in self.residents.active or self._admit(resident, agenda.queued))
@@ -254,13 +263,20 @@ class Host:
         key = (resident.uid, message.dedupe_key) if message.dedupe_key else None
         if key in seen:
             return None
+        recipient = resident
+        if message.kind != resident.kind.name:
+            recipient = self.residents.companion_of(resident)
+            companions.confer(resident, recipient, now)
         if isinstance(message.body, Tick):
-            resident.summary = None  # its row has lost its `wake_at`
+            recipient.summary = None  # its row has lost its `wake_at`
         try:
-            resident.actor.receive(message, now)
+            recipient.actor.receive(message, now)
         except CtrlflowError as refusal:
             return refusal
-        resident.cause = message.id
+        recipient.cause = message.id
+        if recipient is not resident:
+            recipient.stirred = True
+            companions.confer(resident, recipient, now)
         if key:
             seen.add(key)
         return key
@@ -303,6 +319,8 @@ class Host:
             resident.tasks[number] = self._loop.create_task(self._perform(resident, number, command))
         if summary and summary.wake_at is not None:
             self.on_deadline(summary.wake_at)
+        if resident.companion and (beside := resident.companion.summary) and beside.wake_at is not None:
+            self.on_deadline(beside.wake_at)
         if resident in self.residents.active:
             if unsettled:
                 self._agenda(resident)

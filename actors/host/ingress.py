@@ -17,7 +17,7 @@ from ctrlflow.definitions.messages import Message, Origin, Receipt
 from ctrlflow.definitions.outside import check_traceparent, read_outside
 from ctrlflow.definitions.values import encode
 from ctrlflow.ports.broker import Delivery
-from ctrlflow.ports.store import INGRESS, RETRY_S, IngressCursor
+from ctrlflow.ports.store import INGRESS, NO_FAMILY, RETRY_S, IngressCursor
 
 _PER_FETCH = 500
 _COUNT_EVERY = 5_000  # messages, between looks at how full the mailboxes are
@@ -89,5 +89,6 @@ class IngressReader:
                 batch.bury(id, delivery.subject, delivery.data, error, INGRESS)
                 continue
             origin = Origin(traceparent=check_traceparent(delivery.traceparent))
-            batch.arrivals.append(Message(id, kind, to, delivery.time_ns // 1_000_000, body, to, origin))
+            at, family = delivery.time_ns // 1_000_000, to if kind == "run" else NO_FAMILY
+            batch.arrivals.append(Message(id, kind, to, at, body, family, origin))
         batch.changes.ingress = self._cursor

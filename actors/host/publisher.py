@@ -10,7 +10,8 @@ import structlog
 from ctrlflow.actors.host.outage import patiently
 from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.definitions.errors import CtrlflowError
-from ctrlflow.definitions.facts import Fact
+from ctrlflow.definitions.facts import read_envelope
+from ctrlflow.definitions.limits import LONGEST_TEXT
 from ctrlflow.definitions.values import encode
 from ctrlflow.ports.store import INGRESS
 
@@ -24,7 +25,7 @@ _PAGE = 500
 _SAVE_EVERY_S = 0.2
 _GATHER_S = 0.01
 
-_read_fact = msgspec.json.Decoder(Fact).decode
+_split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class Publisher:
@@ -144,7 +145,9 @@ class Publisher:
 
     def _subject(self, position: int, event: bytes) -> str | None:
         try:
-            fact = _read_fact(event)
+            fact = read_envelope(event)
+            if fact.seq is None:
+                return self._around.subjects.fact_events(fact.type)
             _, kind, what = fact.type.split(".", 2)
         except ValueError as error:
             log.error("A stored Fact is damaged, and is not published", position=position, cause=str(error))
@@ -154,4 +157,5 @@ class Publisher:
 
 def _without_data(subject: str, event: bytes) -> tuple[str, bytes]:
     """For a broker whose messages are smaller than our events. The history has all of it."""
-    return subject, encode(msgspec.structs.replace(_read_fact(event), data={"omittedBytes": len(event)}))
+    small = {name: value for name, value in _split(event).items() if len(value) <= LONGEST_TEXT}
+    return subject, encode({**small, "data": {"omittedBytes": len(event)}})

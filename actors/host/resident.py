@@ -11,12 +11,14 @@ class Resident:
     __slots__ = (
         "actor",
         "cause",
+        "companion",
         "events_subject",
         "id",
         "kind",
         "partition",
         "runner",
         "seq",
+        "stirred",
         "stored",
         "summary",
         "tasks",
@@ -33,6 +35,8 @@ class Resident:
         self.seq = 0
         self.cause: str | None = None
         self.tasks: dict[int, asyncio.Task[None]] = {}  # its commands under way
+        self.companion: Resident | None = None  # it comes and goes with this one
+        self.stirred = False  # as a companion: it has been told something in this turn
         self.stored = False
         # What its row is known to say. No summary makes the next commit write the row.
         self.summary: Summary | None = None

@@ -6,7 +6,7 @@ from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 
 import structlog
 
-from ctrlflow.actors.host.actor import Actor, Kind
+from ctrlflow.actors.host.actor import Kind
 from ctrlflow.actors.host.resident import Resident
 from ctrlflow.actors.host.snapshots import read_snapshot
 from ctrlflow.actors.host.surroundings import Surroundings
@@ -27,6 +27,8 @@ _MOST_WEIGHT = 250_000  # of all that linger, though the latest stays whatever i
 class Residents:
     def __init__(self, kinds: Mapping[str, Kind], lease: Lease, around: Surroundings) -> None:
         self._kinds = kinds
+        self._companions = {kind.accompanies: kind for kind in kinds.values() if kind.accompanies}
+        self._homes = {name: kind.accompanies or name for name, kind in kinds.items()}
         self._lease = lease
         self._around = around
         self._all: dict[Address, Resident] = {}
@@ -40,26 +42,36 @@ class Residents:
         return iter(list(self._all.values()))
 
     def get(self, address: Address) -> Resident | None:
-        return self._all.get(address)
+        """For a companion's address, the actor that it accompanies."""
+        return self._all.get((self._homes.get(address[0], ""), address[1]))
+
+    def companion_of(self, resident: Resident) -> Resident:
+        """One that is stored was read with the resident, so any other is new."""
+        if not resident.companion:
+            resident.companion = self._create(self._companions[resident.kind.name], resident.id)
+        return resident.companion
 
     async def admit(self, addresses: Iterable[Address]) -> None:
         """Bring them into memory, new ones too. One that cannot be read is left out."""
-        absent = {
-            address: None for address in addresses if address not in self._all and address[0] in self._kinds
-        }
+        homes = ((self._homes[kind], id) for kind, id in addresses if kind in self._homes)
+        absent = {address: None for address in homes if address not in self._all}
+        accompanied: dict[Address, tuple[Resident, StoredActor]] = {}  # by the companion's address
         for stored in await self._around.store.load(absent):
             del absent[stored.row.kind, stored.row.id]
-            try:
-                await self._restore(stored)
-            except StoreUnavailable:
-                raise
-            except Exception:
-                log.exception(
-                    "An actor cannot be read, and is left as it is", **{stored.row.kind: stored.row.id}
-                )
-        for kind, id in absent:
-            uid = self._around.ids.new() if kind == "run" else UNLISTED + self._around.ids.new()
-            self._add(self._kinds[kind], id, uid, self._kinds[kind].create(id, uid))
+            resident = await self._restore(stored)
+            if resident and resident.actor.has_companion:
+                accompanied[self._companions[resident.kind.name].name, resident.id] = resident, stored
+            elif resident:
+                self._add(resident, stored)
+        for beside in await self._around.store.load(accompanied):
+            resident, stored = accompanied.pop((beside.row.kind, beside.row.id))
+            resident.companion = await self._restore(beside)
+            if resident.companion:
+                self._add(resident, stored, beside)
+        for resident, stored in accompanied.values():  # their companions are lost, but they can be cancelled
+            self._add(resident, stored)
+        for address in absent:
+            self._all[address] = self._create(self._kinds[address[0]], address[1])
 
     def activate(self, resident: Resident) -> None:
         self._lingering.pop(resident, None)
@@ -110,19 +122,27 @@ class Residents:
             else:
                 self.evict(resident)
 
-    async def _restore(self, stored: StoredActor) -> None:
+    async def _restore(self, stored: StoredActor) -> Resident | None:
         row, kind = stored.row, self._kinds[stored.row.kind]
-        snapshot = await read_snapshot(stored, kind.header_type, kind.part_type, self._around.store)
-        actor = await kind.restore(row.id, row.uid, snapshot.header, snapshot.parts)
-        if row.runner not in (None, NO_RUNNER, self._lease.epoch):
-            actor.interrupted()
-        resident = self._add(kind, row.id, row.uid, actor)
+        try:
+            snapshot = await read_snapshot(stored, kind.header_type, kind.part_type, self._around.store)
+            actor = await kind.restore(row.id, row.uid, snapshot.header, snapshot.parts)
+            if row.runner not in (None, NO_RUNNER, self._lease.epoch):
+                actor.interrupted()
+        except StoreUnavailable:
+            raise
+        except Exception:
+            log.exception("An actor cannot be read, and is left as it is", **{row.kind: row.id})
+            return None
+        resident = Resident(kind, row.id, row.uid, actor, self._around.subjects.events(kind.name, row.id))
         resident.stored, resident.seq, resident.cause = True, snapshot.seq, snapshot.cause
-        if (weight := len(stored.parts) + sum(map(len, stored.parts.values())) // 1024) >= _HEAVY:
-            self._weights[resident] = weight
-
-    def _add(self, kind: Kind, id: str, uid: str, actor: Actor) -> Resident:
-        resident = self._all[kind.name, id] = Resident(
-            kind, id, uid, actor, self._around.subjects.events(kind.name, id)
-        )
         return resident
+
+    def _create(self, kind: Kind, id: str) -> Resident:
+        uid = self._around.ids.new() if kind.name == "run" else UNLISTED + self._around.ids.new()
+        return Resident(kind, id, uid, kind.create(id, uid), self._around.subjects.events(kind.name, id))
+
+    def _add(self, resident: Resident, *read: StoredActor) -> None:
+        self._all[resident.kind.name, resident.id] = resident
+        if (weight := sum(len(s.parts) + sum(map(len, s.parts.values())) // 1024 for s in read)) >= _HEAVY:
+            self._weights[resident] = weight

@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from operator import attrgetter
 
-from ctrlflow.actors.host.shared import SharedActor
+from ctrlflow.actors.host.passive import PassiveActor
 from ctrlflow.actors.limit.state import Header, Part, Tally, Ticket
 from ctrlflow.actors.limit.window import Window
 from ctrlflow.definitions.limits import Limits, setting
@@ -13,7 +13,7 @@ from ctrlflow.definitions.messages import Acquire, Caller, Grant, Message, Refus
 from ctrlflow.ports.store import NO_FAMILY, Summary
 
 
-class LimitActor(SharedActor):
+class LimitActor(PassiveActor):
     def __init__(self, name: str, header: Header, parts: Sequence[Part], limits: Limits) -> None:
         super().__init__()
         self.header = header

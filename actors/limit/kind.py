@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from ctrlflow.actors.host.shared import SharedKind
+from ctrlflow.actors.host.passive import PassiveKind
 from ctrlflow.actors.limit.actor import LimitActor
 from ctrlflow.actors.limit.state import Header, Part
 
 
-class LimitKind(SharedKind):
+class LimitKind(PassiveKind):
     name = "limit"
     header_type = Header
     part_type = Part

@@ -9,11 +9,12 @@ from ctrlflow.actors.run.commands import OPEN_AMBIT, Ambit, Identity, Invoke, Ou
 from ctrlflow.actors.run.events import OUTCOME_BYTES, run_ended
 from ctrlflow.actors.run.interpreter import Interpreter
 from ctrlflow.actors.run.program import Program
-from ctrlflow.actors.run.responses import Response, take_response
+from ctrlflow.actors.run.responses import Response, take_decision, take_response
 from ctrlflow.actors.run.signals import Signals
 from ctrlflow.actors.run.state import Field, Header, KeptSignal, KeptSlot, Part, Site, Strand
 from ctrlflow.actors.run.stragglers import CALLERS
 from ctrlflow.actors.run.undone import Undone
+from ctrlflow.actors.task.asides import Decided
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.faults import FaultRecord
 from ctrlflow.definitions.limits import Limits, setting
@@ -31,6 +32,7 @@ from ctrlflow.definitions.messages import (
     Release,
     Renew,
     Reply,
+    RunEnded,
     Signal,
     Start,
     Tick,
@@ -40,6 +42,8 @@ from ctrlflow.ports.store import Summary
 
 # The status of a run that has not started, and for which signals are kept.
 PENDING = "pending"
+# What the run does next follows from these, and so belongs to their chain of causes.
+_CAUSES = (Signal, Cancel, Forward, Reply, Recall)
 
 
 def run_not_found(id: str) -> CtrlflowError:
@@ -77,6 +81,10 @@ class RunActor:
     def origin(self) -> Origin:
         return self.header.origin
 
+    @property
+    def has_companion(self) -> bool:
+        return self.header.rare.has_tasks
+
     def receive(self, message: Message, now: int) -> None:
         match body := message.body:
             case Start():
@@ -96,6 +104,14 @@ class RunActor:
             case Reply() | Claimed() | Forward() | Grant() | Refusal():
                 if not (self._interpreter and take_response(self._interpreter, body, message.at, now)):
                     self._give_back(body)
+        if (message.origin.depth or self.header.origin.depth) and isinstance(body, _CAUSES):
+            self._join_chain(message.origin)
+        self.settle(now)
+
+    def hear(self, aside: object, origin: Origin, now: int) -> None:
+        assert self._interpreter and isinstance(aside, Decided)
+        self._join_chain(origin)
+        take_decision(self._interpreter, aside, now)
         self.settle(now)
 
     def report(self, command: int, outcome: Outcome | StillRunning | None, now: int) -> None:
@@ -175,6 +191,10 @@ class RunActor:
             raise CtrlflowError(
                 "run-conflict", f"The run {self.id!r} was started with {other}. Use a new id."
             )
+        if (firing := message.firing) and firing.watched and firing.binding not in self.header.rare.watchers:
+            self.header.rare.watchers += (firing.binding,)
+            if self.header.ended_at is not None:
+                self._tell_watchers()
 
     def _on_call(self, call: Call, message: Message, now: int) -> None:
         program = self._flows.get(call.flow)
@@ -202,6 +222,8 @@ class RunActor:
         started = {"flow": header.flow, "revision": header.revision}
         if header.caller:
             started["parent"] = header.caller.run
+        if message.firing:
+            started |= {"automation": message.firing.binding, "firing": message.firing.id}
         if header.rare.scope is not None:
             started["scope"] = header.rare.scope
         self.turn.facts.append(("started", started | self.turn.show("input", input, OUTCOME_BYTES)))
@@ -316,6 +338,18 @@ class RunActor:
             self.turn.messages.append(("run", header.caller.run, reply))
         if header.ending != "failed":
             self._undone.forget_all()
+        if header.rare.watchers:
+            self._tell_watchers()
+
+    def _tell_watchers(self) -> None:
+        rare = self.header.rare
+        self.turn.messages.extend(("automation", binding, RunEnded(self.id)) for binding in rare.watchers)
+        rare.watchers = ()
+
+    def _join_chain(self, origin: Origin) -> None:
+        self.header.origin = msgspec.structs.replace(
+            self.header.origin, depth=origin.depth, chain=origin.chain
+        )
 
     def _ended(self) -> CtrlflowError:
         return CtrlflowError("run-ended", f"The run {self.id!r} has already ended as {self.header.ending}.")

@@ -63,7 +63,11 @@ class CodeCaller(Invoker):
             value = to_value(result, f"The result of {code.export}", self._limits)
             if value.json == command.input.json:
                 value = command.input  # whose hash is known, and which is stored already
-            return Answer(value, None if runtime._state is None else runtime._state.writes())
+            return Answer(
+                value,
+                None if runtime._state is None else runtime._state.writes(),
+                runtime._emitted.facts if runtime._emitted else (),
+            )
         except CtrlflowError as error:
             return FaultRecord(error.code, shortened(error.message, LONGEST_MESSAGE), False, path)
         except Exception as error:  # the result's own methods are users' code too

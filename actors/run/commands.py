@@ -1,13 +1,13 @@
 """What a run asks to have done once its decision is committed, and what it is told in return."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import msgspec
 
 from ctrlflow.actors.run.logic import Callee
 from ctrlflow.actors.run.stragglers import Outlived
 from ctrlflow.definitions.faults import FaultRecord
-from ctrlflow.definitions.messages import Undos
+from ctrlflow.definitions.messages import Publish, Undos
 from ctrlflow.definitions.values import Value
 from ctrlflow.ports.clock import Millis, SystemClock
 
@@ -54,6 +54,7 @@ class Invoke(msgspec.Struct, gc=False):
 class Answer(msgspec.Struct, gc=False):
     value: Value
     writes: Mapping[str, Value | None] | None = None  # to the run's state; None unsets a field
+    emitted: Sequence[tuple[str, Publish]] = ()  # Facts, by type
 
 
 Outcome = Answer | FaultRecord

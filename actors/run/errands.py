@@ -1,11 +1,22 @@
-"""What a run's waits ask of other actors: children, claims and limits."""
+"""What a run's waits ask of other actors: children, claims, limits and its task space."""
 
 from ctrlflow.actors.host.actor import Turn
 from ctrlflow.actors.run.commands import Ambit, Identity
 from ctrlflow.actors.run.keys import idempotency_key
-from ctrlflow.actors.run.state import Calling, Delegating, Frame, Header, KeptSlot, Listening, Queuing, Wait
+from ctrlflow.actors.run.state import (
+    Calling,
+    Consulting,
+    Delegating,
+    Frame,
+    Header,
+    KeptSlot,
+    Listening,
+    Queuing,
+    Wait,
+)
+from ctrlflow.actors.task.asides import Activate
 from ctrlflow.definitions.messages import Acquire, Call, Caller, Claim, Recall, Release, Undos, claim_id
-from ctrlflow.definitions.plan import CallFlow
+from ctrlflow.definitions.plan import CallFlow, Task, TaskGroup
 
 
 class Errands:
@@ -40,6 +51,15 @@ class Errands:
                 self._caller(frame.number), *name, wait.token, wait.claim == "unconfirmed", deadline
             )
             self._send(("claim", claim_id(*name), claim))
+
+    def activate(self, child: Task | TaskGroup, wait: Consulting, frame: Frame, deadline: int | None) -> None:
+        header, terms, wait.terms = self._header, wait.terms, {}
+        header.rare.has_tasks = True
+        self._turn.asides.append(
+            Activate(
+                frame.number, header.flow, header.family, frame.path, child, terms, frame.value, deadline
+            )
+        )
 
     def withdraw(self, wait: Wait, frame: Frame, reason: str) -> None:
         """Give back whatever the wait still holds or has asked for."""

@@ -37,7 +37,7 @@ def handler_ended(turn: Turn, ensure: Frame, fault: FaultRecord | None) -> None:
 def run_ended(turn: Turn, header: Header) -> None:
     assert header.ending and header.result
     name = {"completed": "output", "failed": "fault", "cancelled": "reason"}[header.ending]
-    data = turn.show(name, header.result, OUTCOME_BYTES)
+    data = {"flow": header.flow, **turn.show(name, header.result, OUTCOME_BYTES)}
     if "faultRef" in data:
         data["fault"] = bare(FaultRecord.of(header.result))
     if header.rare.handler_faults:

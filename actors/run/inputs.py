@@ -4,51 +4,67 @@ import msgspec
 
 from ctrlflow.actors.run.logic import Context, Finish, Next
 from ctrlflow.actors.run.state import Frame
+from ctrlflow.definitions.accounts import Sort, read_account
 from ctrlflow.definitions.dates import DATE_REMEDY, read_date
 from ctrlflow.definitions.diagnostics import shorten
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.facts import timestamp
 from ctrlflow.definitions.limits import LONGEST_TEXT
+from ctrlflow.definitions.paths import Missing, describe, find, whole_number
 from ctrlflow.definitions.plan import MAX_DURATION_MS, ExternalJob, InputRef, Timeout
-from ctrlflow.definitions.values import Value, decode, encode
+from ctrlflow.definitions.values import Value, decode
 
 _split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
-_LARGEST_EXACT = 2**53  # past it, a number with a fraction or an exponent has lost digits
-_LONGEST_INDEX = 18
 
 
 def signal_key(given: str | InputRef, frame: Frame) -> str:
     if isinstance(given, str):
         return given
     found = _find(given, "signalKey", frame)
-    key = str(number) if (number := _whole(found)) is not None else found
+    key = str(number) if (number := whole_number(found)) is not None else found
     if isinstance(key, str) and 0 < len(key) <= LONGEST_TEXT and "\0" not in key:
         return key
     remedy = f"Give a whole number, or a string of 1 to {LONGEST_TEXT:,} characters with no NUL."
-    raise _invalid(given, "signalKey", frame, f"it is {_describe(found)}", remedy)
+    raise _invalid(given, "signalKey", frame, f"it is {describe(found)}", remedy)
 
 
 def duration(given: int | InputRef, name: str, least: int, frame: Frame) -> int:
     if isinstance(given, int):
         return given
     found = _find(given, name, frame)
-    if (number := _whole(found)) is not None and least <= number <= MAX_DURATION_MS:
+    if (number := whole_number(found)) is not None and least <= number <= MAX_DURATION_MS:
         return number
     remedy = f"Give a number of whole milliseconds from {least} to {MAX_DURATION_MS:,}."
-    raise _invalid(given, name, frame, f"it is {_describe(found)}", remedy)
+    raise _invalid(given, name, frame, f"it is {describe(found)}", remedy)
 
 
 def date(given: int | InputRef, frame: Frame) -> int:
     if isinstance(given, int):
         return given
     found = _find(given, "until", frame)
-    cause = f"it is {_describe(found)}"
+    cause = f"it is {describe(found)}"
     if isinstance(found, str):
         try:
             return read_date(found)
         except ValueError as error:
             cause += f", which {error}"
     raise _invalid(given, "until", frame, cause, DATE_REMEDY)
+
+
+def owner(given: str | InputRef, frame: Frame) -> str:
+    if isinstance(given, str):
+        return given
+    return _account(_find(given, "ownerAccount", frame), None, given, "ownerAccount", frame)
+
+
+def excluded(given: str | InputRef, frame: Frame) -> list[str]:
+    if isinstance(given, str):
+        return [given]
+    found = _find(given, "exclude", frame)
+    return [
+        _account(each, "user", given, "exclude", frame)
+        for each in (found if isinstance(found, list) else [found])
+    ]
 
 
 def timeout_at(statement: Timeout | ExternalJob, frame: Frame, run: Context) -> int | None:
@@ -70,7 +86,7 @@ def check_into(into: str | None, frame: Frame) -> None:
         raise CtrlflowError(
             "input-not-object",
             f"{frame.path} is to put its result into the field {shorten(into)!r} of its input, but that is "
-            f"{_describe(decode(frame.value.json))}. Give it an object, or remove into.",
+            f"{describe(decode(frame.value.json))}. Give it an object, or remove into.",
         )
 
 
@@ -81,32 +97,20 @@ def finish_into(into: str | None, result: Value, frame: Frame, run: Context) -> 
 
 
 def _find(ref: InputRef, name: str, frame: Frame) -> object:
-    found = decode(frame.value.json)
-    for depth, step in enumerate(ref.steps):
-        is_index = step.isascii() and step.isdecimal() and len(step) <= _LONGEST_INDEX
-        if isinstance(found, dict) and step in found:
-            found = found[step]
-        elif isinstance(found, list) and is_index and int(step) < len(found):
-            found = found[int(step)]
-        else:
-            holder = shorten("/".join(ref.steps[:depth])) or "the input"
-            cause = f"{holder} is {_describe(found)}, which has no {shorten(step)!r}"
-            raise _invalid(ref, name, frame, cause, "Correct the path, or the statement before this one.")
-    return found
+    try:
+        return find(decode(frame.value.json), ref.steps, "the input")
+    except Missing as cause:
+        raise _invalid(
+            ref, name, frame, str(cause), "Correct the path, or the statement before this one."
+        ) from None
 
 
-def _whole(found: object) -> int | None:
-    if isinstance(found, float) and found.is_integer() and abs(found) < _LARGEST_EXACT:
-        return int(found)
-    return found if isinstance(found, int) and not isinstance(found, bool) else None
-
-
-def _describe(found: object) -> str:
-    if isinstance(found, dict):
-        return f"an object with the keys {shorten(', '.join(found))}" if found else "an empty object"
-    if isinstance(found, list):
-        return f"an array of {len(found):,}"
-    return shorten(encode(found).decode())
+def _account(found: object, only: Sort | None, ref: InputRef, name: str, frame: Frame) -> str:
+    try:
+        return read_account(found if (number := whole_number(found)) is None else str(number), only)
+    except CtrlflowError as error:
+        cause, _, remedy = error.message.rpartition(". ")
+        raise _invalid(ref, name, frame, cause, remedy) from None
 
 
 def _invalid(ref: InputRef, name: str, frame: Frame, cause: str, remedy: str) -> CtrlflowError:

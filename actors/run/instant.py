@@ -11,14 +11,17 @@ from ctrlflow.actors.host.actor import Stop, Turn
 from ctrlflow.actors.host.stopping import UNWANTED, stop_task
 from ctrlflow.actors.run.code import cancelled_by_code
 from ctrlflow.actors.run.commands import Answer, Invoke, Outcome
+from ctrlflow.actors.run.emitted import Emitted
 from ctrlflow.actors.run.interpreter import Interpreter
 from ctrlflow.actors.run.logic import NOTHING
 from ctrlflow.actors.run.program import WHOLE_CALL, Program
 from ctrlflow.actors.run.signals import Signals
 from ctrlflow.actors.run.state import Header
 from ctrlflow.actors.run.undone import Undone
+from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.faults import FaultRecord
 from ctrlflow.definitions.limits import Limits
+from ctrlflow.definitions.messages import Publish
 from ctrlflow.ports.clock import Clock
 
 Perform = Callable[[Invoke], Coroutine[Any, Any, Outcome]]
@@ -84,6 +87,9 @@ class _Driver:
         self._finished: list[tuple[int, asyncio.Task[Any]]] = []
         self._stirred = asyncio.Event()
         self._unwanted = False
+        self._limits = limits
+        self._refusal: FaultRecord | None = None
+        self._emitted: Emitted | None = None
         # Cancelled, it has handlers to run, or steps whose end its caller's handler waits for.
         self.winds_up = program.winds_up or call.ambit.grace_ms is not None
 
@@ -107,9 +113,17 @@ class _Driver:
                     interpreter.settle(now)
                 if turn.stops:
                     self._stop(turn.stops)
+                if turn.messages:
+                    self._gather_facts(turn)
                 if header.result and not interpreter.holds_up_its_caller:
+                    if self._refusal:
+                        return self._refusal
                     failed = header.ending == "failed"
-                    return FaultRecord.of(header.result) if failed else Answer(header.result)
+                    return (
+                        FaultRecord.of(header.result)
+                        if failed
+                        else Answer(header.result, None, self._emitted.facts if self._emitted else ())
+                    )
                 exhausted = turn.fuel <= 0
                 turn.clear()
                 commands = interpreter.dispatch.take(interpreter.state, now)
@@ -138,6 +152,17 @@ class _Driver:
         finally:
             for task in tasks.values():
                 task.cancel()
+
+    def _gather_facts(self, turn: Turn) -> None:
+        """They are committed with the whole call's result. With too many, it is cancelled and then fails."""
+        self._emitted = self._emitted or Emitted(self._limits)
+        try:
+            for _, type, fact in turn.messages:
+                assert isinstance(fact, Publish)
+                self._emitted.add(type, fact)
+        except CtrlflowError as error:
+            self._refusal = FaultRecord(error.code, error.message, False, self._call.callee.path)
+            self.cancel()
 
     def _track(self, number: int, task: asyncio.Task[Any]) -> None:
         def on_done(_: object) -> None:

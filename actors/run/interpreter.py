@@ -111,6 +111,8 @@ class Interpreter:
         if isinstance(outcome, Answer):
             if outcome.writes:
                 self.write(outcome.writes)
+            if outcome.emitted:
+                self.turn.messages.extend(("fact", type, fact) for type, fact in outcome.emitted)
             self._follow(strand, logic.on_answer(frame, outcome.value, self.context))
         else:
             self._follow(strand, Raise(outcome))

@@ -29,6 +29,8 @@ log = structlog.get_logger()
 
 class RunKind:
     name = "run"
+    accompanies = None
+    project = None
     header_type = Header
     part_type = Part
 

@@ -1,7 +1,9 @@
-"""What children, claims and limits answer a run. The wait may have closed since it asked."""
+"""What children, claims, limits and the task space answer a run. The wait may have closed since it asked."""
 
 from ctrlflow.actors.run.interpreter import Interpreter
+from ctrlflow.actors.run.logic import Finish, Raise
 from ctrlflow.actors.run.state import Delegating, KeptSignal, Listening, Queuing, Strand
+from ctrlflow.actors.task.asides import Decided
 from ctrlflow.definitions.faults import LONGEST_MESSAGE, FaultRecord, caused_by, shortened
 from ctrlflow.definitions.messages import Claimed, Forward, Grant, Refusal, Reply
 from ctrlflow.definitions.values import Value, decode, encode
@@ -33,6 +35,13 @@ def take_response(interpreter: Interpreter, response: Response, at: int, now: in
         case _:
             return False
     return True
+
+
+def take_decision(interpreter: Interpreter, decided: Decided, now: int) -> None:
+    strand = interpreter.strands.asking[decided.wait]
+    made = interpreter.context.finish_with(decided.output, strand.frames[-1])
+    assert isinstance(made, Finish | Raise)
+    interpreter.answer_wait(strand, made.value if isinstance(made, Finish) else made.fault, "decided", now)
 
 
 def _on_forward(interpreter: Interpreter, strand: Strand, wait: Listening, forward: Forward) -> None:

@@ -10,12 +10,17 @@ import msgspec
 import structlog
 
 from ctrlflow.actors.run.commands import Invoke
+from ctrlflow.actors.run.emitted import Emitted
 from ctrlflow.actors.run.keys import idempotency_key
 from ctrlflow.actors.run.undone import ATTEMPT
+from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.fact_types import check_type
 from ctrlflow.definitions.facts import moment
 from ctrlflow.definitions.faults import Fault
 from ctrlflow.definitions.limits import Limits
+from ctrlflow.definitions.outside_facts import made_here
 from ctrlflow.definitions.plan import StateField
+from ctrlflow.definitions.subjects import token
 from ctrlflow.definitions.values import Value, decode, encode, to_value
 
 Effect = Callable[["Runtime", Any, Any], Any]
@@ -96,7 +101,17 @@ def _invalid(message: str) -> Fault:
 class Runtime:
     """A function's way to its run, and to what the host provides."""
 
-    __slots__ = ("_awaited", "_cancelled", "_command", "_fields", "_limits", "_loop", "_provisions", "_state")
+    __slots__ = (
+        "_awaited",
+        "_cancelled",
+        "_command",
+        "_emitted",
+        "_fields",
+        "_limits",
+        "_loop",
+        "_provisions",
+        "_state",
+    )
 
     def __init__(
         self,
@@ -112,6 +127,7 @@ class Runtime:
         self._limits = limits
         self._loop = loop
         self._state: State | None = None
+        self._emitted: Emitted | None = None
         self._cancelled = False
         self._awaited: tuple[Future[Any], ...] = ()  # the effects that its threads wait for
 
@@ -168,6 +184,16 @@ class Runtime:
     @property
     def services(self) -> Any:
         return self._provisions.services
+
+    def emit(self, type: str, data: Any = None, *, subject: str | None = None) -> None:
+        """Publish a Fact when this call's result is committed. If the call faults or is cut off, none is."""
+        self._emitted = self._emitted or Emitted(self._limits)
+        try:
+            self._emitted.add(
+                check_type(type), made_here(f"run/{token(self.run_id)}", data, subject, self._limits)
+            )
+        except CtrlflowError as error:
+            raise Fault(error.code, error.message, retryable=False) from None
 
     def call_effect(self, name: str, input: Any = None, config: Any = None) -> Any:
         """Call an effect that the host registered. Await it in an `async def`; in a plain one it blocks."""

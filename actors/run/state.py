@@ -8,6 +8,7 @@ from typing import Literal
 
 import msgspec
 
+from ctrlflow.actors.task.asides import Terms
 from ctrlflow.definitions.faults import MOST_HANDLER_FAULTS, FaultRecord, attachable
 from ctrlflow.definitions.messages import Caller, Ending, Origin, Undos
 from ctrlflow.definitions.values import Value
@@ -114,7 +115,14 @@ class Settling(Stored, tag=6):
     """An Ensure waits for the stopped steps of its body to end, before it starts a handler."""
 
 
-Wait = Calling | Sleeping | Listening | Delegating | Forking | Queuing | Settling
+class Consulting(Stored, tag=7):
+    """Waits for people to decide a child of the task space."""
+
+    task: str
+    terms: dict[str, Terms] = {}  # until the space has them
+
+
+Wait = Calling | Sleeping | Listening | Delegating | Forking | Queuing | Settling | Consulting
 
 
 class Strand(Stored, tag=0):
@@ -191,6 +199,8 @@ class Rare(msgspec.Struct, omit_defaults=True):
     handler_faults: tuple[Value, ...] = ()  # of a run that was cancelled
     displaced: tuple[Value, ...] = ()  # likewise
     held_back_from: int = 0  # calls from this number on have not been started, unless they have a slot
+    has_tasks: bool = False
+    watchers: tuple[str, ...] = ()  # the bindings that are to be told of its end
 
 
 class Header(Stored):

@@ -12,6 +12,7 @@ from ctrlflow.actors.run.program import Program
 from ctrlflow.actors.run.signals import Signals
 from ctrlflow.actors.run.state import (
     Calling,
+    Consulting,
     Delegating,
     Forking,
     Frame,
@@ -25,6 +26,7 @@ from ctrlflow.actors.run.state import (
 from ctrlflow.actors.run.stragglers import Stragglers
 from ctrlflow.actors.run.undone import Undone
 from ctrlflow.actors.run.waits import wait_handle
+from ctrlflow.actors.task.asides import Withdraw
 from ctrlflow.definitions.errors import CtrlflowError
 
 
@@ -61,7 +63,7 @@ class Strands:
         self.stragglers = Stragglers(turn)
         # These three are keyed by the number of the waiting frame.
         self.calls: dict[int, Strand] = {}
-        self.asking: dict[int, Strand] = {}  # of a child, a claim or a limit
+        self.asking: dict[int, Strand] = {}  # of a child, a claim, a limit or the task space
         self.forks: dict[int, Fork] = {}
         self.unstarted: OrderedDict[int, Strand] = OrderedDict()  # calls that have not been handed out
         self.unconfirmed: set[int] = set()  # claims for whose answers every deadline is held back
@@ -157,6 +159,10 @@ class Strands:
             self.turn.facts.append(("wait.opened", handle))
             claims = isinstance(wait, Listening) and wait.claim
             self.errands.ask(wait, strand.frames[-1], self._deadline_around(strand) if claims else None)
+        if isinstance(wait, Consulting):
+            frame = strand.frames[-1]
+            child = self.program.logic[frame.statement].statement.task
+            self.errands.activate(child, wait, frame, self._deadline_around(strand))
 
     def close(self, strand: Strand, reason: str) -> None:
         """End its wait. Whatever strands it forked are cancelled."""
@@ -217,7 +223,7 @@ class Strands:
                 self.asking[number] = strand
             if wait.claim == "unconfirmed":
                 self.unconfirmed.add(number)
-        elif isinstance(wait, Delegating | Queuing):
+        elif isinstance(wait, Delegating | Queuing | Consulting):
             self.asking[number] = strand
             self.awaits_children |= isinstance(wait, Delegating) and wait.awaited
         elif isinstance(wait, Settling):
@@ -240,6 +246,8 @@ class Strands:
         elif isinstance(wait, Listening):
             self.signals.close(wait)
             self.unconfirmed.discard(frame.number)
+        elif isinstance(wait, Consulting):  # at once, so that nobody decides what the run would not hear of
+            self.turn.asides.append(Withdraw(frame.number))
         self.asking.pop(frame.number, None)
         return self.forks.pop(frame.number, None)
 

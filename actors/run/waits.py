@@ -1,6 +1,6 @@
 """How a wait is shown: as a WaitHandle in a run's status, and in its events."""
 
-from ctrlflow.actors.run.state import Delegating, Listening, Queuing, Sleeping, Strand
+from ctrlflow.actors.run.state import Consulting, Delegating, Listening, Queuing, Sleeping, Strand
 from ctrlflow.definitions.facts import timestamp
 
 _NOT_FOR_SIGNALS = {"signalKind": None, "signalKey": None, "resumeToken": None}
@@ -20,6 +20,8 @@ def wait_handle(strand: Strand) -> dict[str, object] | None:
             particulars = {"kind": kind, **_NOT_FOR_SIGNALS}
         case Delegating(child):
             particulars = {"kind": "child", **_NOT_FOR_SIGNALS, "child": child}
+        case Consulting(task):
+            particulars = {"kind": "task", **_NOT_FOR_SIGNALS, "taskId": task}
         case _:
             return None
     frame = strand.frames[-1]

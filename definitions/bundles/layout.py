@@ -50,6 +50,7 @@ class Folder:
         self.path = path
         self.subfolders: list[Path] = []
         self.flow_files: dict[Path, str | None] = {}  # each with the FQN that its head shows
+        self.automation_files: list[Path] = []  # each stands alone, and leaves a bundle beside it whole
         self.domain_files: list[Path] = []
         self.stray_files: list[Path] = []
         with os.scandir(path) as listing:
@@ -83,6 +84,8 @@ class Folder:
         tag, fqn = _head(file)
         if file.name != MANIFEST and (file.name in LEGACY_FILES or RUN_FACT.fullmatch(tag)):
             self.stray_files.append(file)
+        elif file.name != MANIFEST and tag == "Automation":
+            self.automation_files.append(file)
         elif file.name == MANIFEST or tag not in _PARTS:
             self.flow_files[file] = fqn
 

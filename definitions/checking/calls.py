@@ -1,7 +1,7 @@
 """CallFlow: its reference, and whether the flow that it names is what the reference says."""
 
 from ctrlflow.definitions import plan
-from ctrlflow.definitions.checking.profiles import BY_SCHEME, ROOTS, a, is_fqn
+from ctrlflow.definitions.checking.profiles import BY_SCHEME, ROOTS, RUNNABLE, a, is_fqn
 from ctrlflow.definitions.checking.reading import Reader
 from ctrlflow.definitions.checking.scope import Call, Scope
 from ctrlflow.definitions.diagnostics import Report, shorten
@@ -11,26 +11,33 @@ _EXAMPLE = '"instant-ctrl-flow://shop.Quote"'
 
 def call_flow(id: str, reader: Reader, scope: Scope) -> plan.CallFlow | None:
     into = reader.literal("into")
-    reference, place = reader.string("flow", _EXAMPLE, "invalid-flow-ref"), reader.place("flow")
-    if reference is None:
+    call = read_flow_ref(reader)
+    if call is None:
         return None
-    scheme, _, flow = reference.partition("://")
-    if scheme not in BY_SCHEME or not is_fqn(flow):
-        remedy = f'Write a scheme and a dotted name, as in {_EXAMPLE} or "work-ctrl-flow://shop.Ship".'
-        reader.report.error(place, "invalid-flow-ref", f'"{shorten(reference)}" names no flow', remedy)
-        return None
-    tag = BY_SCHEME[scheme]
+    flow, tag, place = call
     target = ROOTS[tag]
-    if tag == "BPCtrlFlow":
+    if tag == "BPCtrlFlow" and scope.profile != tag:
         scope.forbid(place, "Only a BPCtrlFlow can call a BPCtrlFlow", "Call a flow that has no tasks.")
     elif target.durable and not ROOTS[scope.profile].durable:
         remedy = "Make the root a WorkCtrlFlow, or call an InstantCtrlFlow."
         scope.forbid(place, f"Calling {a(tag)} needs a durable flow", remedy)
     elif target.profile is None:
-        reader.report.unavailable(place, f"a call to {a(tag)}", "Call an InstantCtrlFlow or a WorkCtrlFlow.")
+        reader.report.unavailable(place, f"a call to {a(tag)}", f"Call {RUNNABLE}.")
     else:
-        scope.calls.append(Call(flow, tag, place))
+        scope.calls.append(call)
         return plan.CallFlow(id, flow, target.profile, into)
+    return None
+
+
+def read_flow_ref(reader: Reader) -> Call | None:
+    reference, place = reader.string("flow", _EXAMPLE, "invalid-flow-ref"), reader.place("flow")
+    if reference is None:
+        return None
+    scheme, _, flow = reference.partition("://")
+    if scheme in BY_SCHEME and is_fqn(flow):
+        return Call(flow, BY_SCHEME[scheme], place)
+    remedy = f'Write a scheme and a dotted name, as in {_EXAMPLE} or "work-ctrl-flow://shop.Ship".'
+    reader.report.error(place, "invalid-flow-ref", f'"{shorten(reference)}" names no flow', remedy)
     return None
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from ctrlflow.definitions.bundles.discovery import report_stray
 from ctrlflow.definitions.bundles.freezing import Freezer
 from ctrlflow.definitions.bundles.layout import DOMAIN_FILES, LEGACY_FILES, Bundle
-from ctrlflow.definitions.checking.profiles import ROOTS
+from ctrlflow.definitions.checking.profiles import ROOTS, RUNNABLE
 from ctrlflow.definitions.checking.reading import report_legacy
 from ctrlflow.definitions.diagnostics import Report, Source, shorten, suggest
 from ctrlflow.definitions.limits import Limits
@@ -43,7 +43,7 @@ class Documents:
         if root is None or root.tag in ROOTS:
             return root
         if not report_legacy(root, self._report):
-            remedy = suggest(root.tag, ROOTS, "Make the root an InstantCtrlFlow or a WorkCtrlFlow.")
+            remedy = suggest(root.tag, ROOTS, f"Make the root {RUNNABLE}.")
             self._report.error(root, "profile-root-missing", f"{shorten(root.tag)} is not a flow", remedy)
         return None
 

@@ -46,8 +46,11 @@ class DataChecker:
 
     def fields(self, declaration: Element | None) -> dict[str, StateField]:
         """The well-formed fields of a StateDef or a ConfigEntryDef."""
+        return self.typed(declaration.attributes if declaration else {})
+
+    def typed(self, pairs: dict[str, Pair]) -> dict[str, StateField]:
         fields = {}
-        for key, pair in declaration.attributes.items() if declaration else ():
+        for key, pair in pairs.items():
             node = self._resolver.follow(pair.value)
             text: Any = node.value if isinstance(node, Scalar) else None
             if isinstance(text, str) and text.removesuffix("?") in _TYPES:

@@ -4,24 +4,25 @@ import gc
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ctrlflow.definitions.automation import Automation
 from ctrlflow.definitions.bundles.freezing import Freezer
 from ctrlflow.definitions.bundles.layout import DOMAIN_FILES, RUN_FACT, Bundle
+from ctrlflow.definitions.checking.automation import check_automation
 from ctrlflow.definitions.checking.code import CodeChecker
 from ctrlflow.definitions.checking.config import Resolver, report_bare_word
 from ctrlflow.definitions.checking.documents import Documents
-from ctrlflow.definitions.checking.domains import DataChecker, entries
-from ctrlflow.definitions.checking.profiles import ROOTS, a, is_fqn
+from ctrlflow.definitions.checking.domains import DataChecker
+from ctrlflow.definitions.checking.header import METADATA, check_header, use_config
+from ctrlflow.definitions.checking.profiles import ROOTS, RUNNABLE, a
 from ctrlflow.definitions.checking.reading import Reader
 from ctrlflow.definitions.checking.scope import Call, Scope
 from ctrlflow.definitions.checking.statements import RULES
+from ctrlflow.definitions.checking.tasks import SpaceChecker
 from ctrlflow.definitions.diagnostics import Report, Source, shorten
 from ctrlflow.definitions.limits import Limits, setting
 from ctrlflow.definitions.plan import Plan, Profile, StateField
 from ctrlflow.definitions.revision import Revision
 from ctrlflow.definitions.xnl.tree import Element, List, Scalar, Word, describe
-
-API_VERSION = "depa.flows/v1"
-_METADATA = ("apiVersion", "version")
 
 
 @dataclass
@@ -31,7 +32,9 @@ class Checked:
     root: Element | None = None
     calls: list[Call] = field(default_factory=list)
     has_ensure: bool = False
-    revision: Revision | None = None  # good only while the report has no error
+    # It has one of these two, which is good only while the report has no error.
+    revision: Revision | None = None
+    automation: Automation | None = None
 
 
 def check_bundle(bundle: Bundle, workspace: Path | None, limits: Limits) -> Checked:
@@ -60,9 +63,12 @@ def _check(checked: Checked, freezer: Freezer, limits: Limits) -> None:
     root = checked.root = documents.root
     if root is None:
         return
+    if root.tag == "Automation":
+        checked.automation = check_automation(root, documents, checked.calls, limits, report)
+        return
     profile = ROOTS[root.tag].profile
     if profile is None:
-        report.unavailable(root, a(root.tag), "It runs InstantCtrlFlow and WorkCtrlFlow definitions.")
+        report.unavailable(root, a(root.tag), f"Write {RUNNABLE}.")
         return
     flow = _Flow(root, profile, documents, freezer, limits, report)
     checked.calls = flow.scope.calls
@@ -93,50 +99,20 @@ class _Flow:
         )
 
     def plan(self) -> Plan:
-        self._config()
-        version = self._header()
+        use_config(self._reader, self._documents, self._resolver)
+        version = check_header(self._root, self.scope.limits, self._report)
         self._contract()
         self._other_children()
+        self._tasks()
         state, seed = self._state()
         body = self.scope.body(self._reader)
         self._include()
-        self._reader.finish(metadata=_METADATA)
+        self._reader.finish(metadata=METADATA)
         return Plan(self._root.id or "", self.scope.profile, version, body, state, seed)
 
     def _domain(self, tag: str) -> Reader | None:
         element = self._documents.domains.get(tag)
         return self._reader.reader(element) if element else None
-
-    def _config(self) -> None:
-        config = entries(self._domain("Config"), "ConfigEntry")
-        declaration = self._domain("ConfigDef")
-        defs = entries(declaration, "ConfigEntryDef") if declaration else None
-        if "Config" not in self._documents.broken:
-            self._resolver.use(config)
-            self._data.config(config, defs)
-
-    def _header(self) -> str:
-        root = self._root
-        if not is_fqn(root.id or ""):
-            message = f"#{shorten(root.id)} is not a dotted name" if root.id else f"{root.tag} has no #id"
-            self._report.error(root, "container-id-not-fqn", message, "Write one such as #shop.Fulfil.")
-        self.scope.check_length(root)
-        api_version = self._metadata("apiVersion", API_VERSION)
-        if api_version != API_VERSION:
-            place, message = root.metadata["apiVersion"].value, f"apiVersion is {shorten(api_version)}"
-            self._report.error(place, "unsupported-api-version", message, f'Write "{API_VERSION}".')
-        return self._metadata("version", "1.0.0")
-
-    def _metadata(self, name: str, example: str) -> str:
-        value = self._root.metadata[name].value if name in self._root.metadata else None
-        if isinstance(value, Scalar) and value.value not in ("", None) and not isinstance(value.value, bool):
-            return str(value.value)
-        if isinstance(value, Word):
-            report_bare_word(value, self._report)
-        else:
-            message, remedy = f"{self._root.tag} has no {name}", f'Write {name}="{example}" after the id.'
-            self._report.error(value or self._root, "container-missing-meta", message, remedy)
-        return example
 
     def _contract(self) -> None:
         if contract := self._domain("FlowContract"):
@@ -145,14 +121,12 @@ class _Flow:
                 remedy = f"Write <FlowContract #{self.scope.flow}."
                 self._report.error(contract.element, "flow-contract-id-mismatch", message, remedy)
             contract.allow("input", "output")
-            contract.finish(metadata=_METADATA)
+            contract.finish(metadata=METADATA)
 
     def _other_children(self) -> None:
         reader = self._reader
         for tag in DOMAIN_FILES:
             reader.child(tag)
-        if tasks := self._documents.domains.get("TaskSpace"):
-            self.scope.forbid(tasks, "Tasks need a BPCtrlFlow", "Remove the TaskSpace.", "facet-not-allowed")
         if (blocks := reader.child("Blocks")) and blocks.body:
             self._report.unavailable(blocks, "Blocks", "Make each block a flow, and use CallFlow.")
         if steps := reader.child("StepSpaceRef"):
@@ -163,10 +137,20 @@ class _Flow:
                 message = f"{shorten(tag)} belongs to a run, and is not a domain of a bundle"
                 self._report.error(child, "facet-not-allowed", message, "Remove it.")
 
+    def _tasks(self) -> None:
+        space = self._domain("TaskSpace")
+        if space and self.scope.profile != "BPCtrlFlow":
+            remedy = "Make the root a BPCtrlFlow, or remove the TaskSpace."
+            self.scope.forbid(space.element, "Tasks need a BPCtrlFlow", remedy, "facet-not-allowed")
+        elif space:
+            self.scope.tasks = SpaceChecker(self.scope, self._data).children(space)
+        elif "TaskSpace" in self._documents.broken:
+            self.scope.tasks = None
+
     def _state(self) -> tuple[dict[str, StateField], dict[str, str]]:
         declaration, seed = (self._documents.domains.get(tag) for tag in ("StateDef", "StateSeed"))
         for element in filter(None, (declaration, seed)):
-            self._reader.reader(element).finish(metadata=_METADATA, any_attribute=True)
+            self._reader.reader(element).finish(metadata=METADATA, any_attribute=True)
             if not ROOTS[self.scope.profile].durable:
                 remedy = "Carry the values in the data, or make the root a WorkCtrlFlow."
                 self.scope.forbid(element, "State needs a durable flow", remedy, "facet-not-allowed")

@@ -16,6 +16,6 @@ def report_literal_input_ref(place: Place, text: str, report: Report) -> None:
         place,
         "literal-input-ref",
         f'"{shorten(text)}" is plain text here, and reads nothing from the input',
-        'Only a whole "input://a/b" as signalKey, durationMs, timeoutMs or until does. '
+        'Only a whole "input://a/b" as a key, a time, an ownerAccount or an exclude does. '
         "Work any other value out in a step.",
     )

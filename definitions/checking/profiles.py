@@ -15,7 +15,7 @@ class Root(NamedTuple):
 ROOTS = {
     "InstantCtrlFlow": Root("instant-ctrl-flow", False, "InstantCtrlFlow"),
     "WorkCtrlFlow": Root("work-ctrl-flow", True, "WorkCtrlFlow"),
-    "BPCtrlFlow": Root("bp-ctrl-flow"),
+    "BPCtrlFlow": Root("bp-ctrl-flow", True, "BPCtrlFlow"),
     "AICtrlWorkflow": Root("ai-ctrl-workflow"),
     "EagerDataFlow": Root("eager-data-flow", False),
     **dict.fromkeys(
@@ -33,6 +33,7 @@ ROOTS = {
     ),
 }
 BY_SCHEME = {root.scheme: tag for tag, root in ROOTS.items() if root.scheme}
+RUNNABLE = "an InstantCtrlFlow, a WorkCtrlFlow or a BPCtrlFlow"
 
 
 def is_fqn(name: str) -> bool:

@@ -7,7 +7,7 @@ from typing import TypeVar
 from ctrlflow.definitions.checking.config import Resolver, report_bare_word
 from ctrlflow.definitions.checking.literal_refs import looks_like_input_ref, report_literal_input_ref
 from ctrlflow.definitions.diagnostics import Place, Report, shorten, suggest
-from ctrlflow.definitions.plan import MAX_DURATION_MS, InputRef
+from ctrlflow.definitions.plan import LEAST_PERIOD_MS, MAX_DURATION_MS, InputRef
 from ctrlflow.definitions.xnl.tree import Element, List, Pair, Scalar, Value, Word, describe
 
 # The largest integer that every JSON reader keeps exact.
@@ -89,18 +89,24 @@ class Reader:
 
     def strings(self, name: str, example: str) -> tuple[str, ...]:
         """A list of them that is not empty, or one alone."""
+        texts = self.texts(name, example)
+        for text in texts:
+            if looks_like_input_ref(str(text.value)):
+                report_literal_input_ref(text, str(text.value), self.report)
+        return tuple(str(text.value) for text in texts)
+
+    def texts(self, name: str, example: str) -> list[Scalar]:
+        """As `strings`, each at the place where it is written."""
         value, found = self.value(name), []
         for item in value.items if isinstance(value, List) and value.items else filter(None, [value]):
             text = self._resolver.follow(item)
             if isinstance(text, Scalar) and isinstance(text.value, str) and text.value:
-                found.append(text.value)
-                if looks_like_input_ref(text.value):
-                    report_literal_input_ref(item, text.value, self.report)
+                found.append(Scalar(item.source, item.offset, text.value))
             elif isinstance(text, Word):
                 report_bare_word(text, self.report)
             elif text:
                 self._refuse(name, text, "invalid-attribute", f"one or more strings, as in {example}")
-        return tuple(found)
+        return found
 
     def flag(self, name: str) -> bool:
         value = self.value(name)
@@ -112,7 +118,9 @@ class Reader:
 
     def input_ref(self, name: str) -> InputRef | None:
         """None if the attribute is anything else, which another getter then reads."""
-        value = self.value(name)
+        return self.as_input_ref(name, self.value(name))
+
+    def as_input_ref(self, name: str, value: Value | None) -> InputRef | None:
         if not (
             isinstance(value, Scalar) and isinstance(value.value, str) and value.value.startswith(_INPUT)
         ):
@@ -152,6 +160,11 @@ class Reader:
 
     def timeout(self, name: str, example: str | None = None) -> int | None:
         return self._integer(name, example, 1, MAX_DURATION_MS, "invalid-timeout", "whole milliseconds")
+
+    def period(self, name: str) -> int | None:
+        return self._integer(
+            name, None, LEAST_PERIOD_MS, MAX_DURATION_MS, "invalid-duration", "whole milliseconds"
+        )
 
     def number(self, name: str, least: int, most: int) -> float | None:
         value = self.value(name)

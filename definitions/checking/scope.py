@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 from ctrlflow.definitions import plan
 from ctrlflow.definitions.checking.code import CodeChecker
+from ctrlflow.definitions.checking.header import check_length
 from ctrlflow.definitions.checking.profiles import a
 from ctrlflow.definitions.checking.reading import Reader, report_legacy
 from ctrlflow.definitions.diagnostics import Place, Report, shorten, suggest
-from ctrlflow.definitions.limits import Limits, setting
+from ctrlflow.definitions.limits import Limits
 from ctrlflow.definitions.xnl.tree import Element, Value, describe
 
 Rule = Callable[[str, Reader, "Scope"], plan.Statement | None]
@@ -41,6 +42,8 @@ class Scope:
         self.handler: str | None = None  # the tag of the nearest handler around this point
         self.canceller: str | None = None  # the nearest statement that may cancel what is at this point
         self.has_ensure = False
+        self.tasks: dict[str, plan.Task | plan.TaskGroup] | None = {}  # the space's children, if it was read
+        self.task_steps: dict[str, Element] = {}  # by the child that each activates
         self._rules = rules
         self.limits = limits
         self._report = report
@@ -85,10 +88,7 @@ class Scope:
         return element.id[: self.limits.max_id_length]
 
     def check_length(self, element: Element) -> None:
-        if len(element.id or "") > self.limits.max_id_length:
-            message = f"This id is longer than {self.limits.max_id_length} characters"
-            remedy = f"Shorten it, or raise {setting('max_id_length')}."
-            self._report.error(element, "id-too-long", message, remedy)
+        check_length(element, self.limits, self._report)
 
     def forbid(self, place: Place, need: str, remedy: str, code: str = "statement-not-allowed") -> None:
         """Refuse what this flow's profile does not have."""
@@ -109,5 +109,8 @@ _HOMES = {
     **dict.fromkeys(("Lanes", "Lane"), "It belongs in <Parallel #id ( <Lanes [ … ]> )>."),
     **dict.fromkeys(("Candidates", "Candidate"), "It belongs in <Race #id ( <Candidates [ … ]> )>."),
     **dict.fromkeys(("OnFault", "OnCancel"), "It belongs in the () of <Ensure #id ( … ) [ … ]>."),
+    **dict.fromkeys(
+        ("TaskSpace", "Task", "TaskGroup"), "It belongs in task.space.xnl, for a TaskStep to name."
+    ),
     "Strategy": "It belongs in <Fallback #id [ … ]>.",
 }

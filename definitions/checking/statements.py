@@ -4,7 +4,7 @@ A rule gives a plan even after an error, with stand-ins for what was wrong. That
 """
 
 from ctrlflow.definitions import plan
-from ctrlflow.definitions.checking import arms, calls, waits
+from ctrlflow.definitions.checking import arms, calls, tasks, waits
 from ctrlflow.definitions.checking.reading import Reader
 from ctrlflow.definitions.checking.scope import Rule, Scope
 from ctrlflow.definitions.checking.unavailable import refuse_statement
@@ -78,12 +78,6 @@ def _restart(id: str, reader: Reader, scope: Scope) -> plan.Restart:
     return plan.Restart(id)
 
 
-def _task_step(id: str, reader: Reader, scope: Scope) -> None:
-    reader.allow("task", "config")
-    remedy = "Wait for the decision with an ExternalJob in a WorkCtrlFlow."
-    scope.forbid(reader.element, "TaskStep needs a BPCtrlFlow", remedy)
-
-
 def _refuse_in_handler(reader: Reader, scope: Scope) -> None:
     if scope.handler:
         message = (
@@ -109,7 +103,7 @@ RULES: dict[str, Rule] = {
     "Delay": waits.delay,
     "Timer": waits.timer,
     "ExternalJob": waits.external_job,
-    "TaskStep": _task_step,
+    "TaskStep": tasks.task_step,
     "RunBlock": refuse_statement("Write the block's statements here, or make it a flow and use CallFlow."),
     "Ensure": arms.ensure,
     "Restart": _restart,

@@ -1,6 +1,8 @@
 """A caller's side of the operations. The Client is its public face; the commands use it as it is."""
 
 import asyncio
+import os
+import re
 import secrets
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager
@@ -15,11 +17,12 @@ from ctrlflow.definitions.diagnostics import Diagnostic
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.limits import Limits
 from ctrlflow.definitions.outside import check_id, read_body
-from ctrlflow.definitions.revision import Revision
-from ctrlflow.definitions.values import decode, encode
+from ctrlflow.definitions.outside_facts import PLAIN_SOURCE, read_fact
+from ctrlflow.definitions.values import decode, encode, to_value
 from ctrlflow.ops.api.direct import Direct
 from ctrlflow.ops.api.guest import GuestCourier
 from ctrlflow.ops.api.remote import Remote
+from ctrlflow.ops.api.requests import MOST_RETRIED
 from ctrlflow.ops.api.transport import Transport
 from ctrlflow.ops.api.views import ENDED, Correlation, Run
 from ctrlflow.ops.settings import Settings
@@ -109,9 +112,66 @@ class Calls:
     async def profiles(self) -> dict[str, str]:
         return {flow["flow"]: flow["profile"] for flow in (await self.call("flows"))["flows"]}
 
-    async def deploy(self, revisions: list[Revision]) -> dict[str, str]:
-        reply = await self.call("deploy", revisions=revisions)
-        return {each["flow"]: each["revision"] for each in reply["deployed"]}
+    async def deploy(self, loaded: "Loaded") -> Json:
+        return await self.call("deploy", revisions=loaded.revisions, automations=loaded.automations)
+
+    async def publish(self, type: str, event: Json) -> Json:
+        """`event` is a CloudEvent, or some of its attributes."""
+        event = {
+            "specversion": "1.0",
+            "id": secrets.token_hex(12),
+            "source": PLAIN_SOURCE,
+            "type": type,
+        } | event
+        fact = read_fact(type, event, self._limits)
+        status = _reply(await self._transport.send("fact", None, event))["status"]
+        return {"id": fact.id, "source": fact.source, "type": type, "status": status}
+
+    async def follow_automations(self) -> list[str]:
+        """If this caller is hosting: the runs that Automations have moved since it last asked."""
+        return await self._guest.follow_automations() if self._guest else []
+
+    async def operate(self, operation: str, run: str, task: str, who: str | None, **details: Any) -> Json:
+        """With an id, since a request is sent again if its worker stops."""
+        to_value(details.get("data"), "The data", self._limits, "invalid-form")
+        request = {"run": run, "taskId": task, "as": who, "id": secrets.token_hex(12), **details}
+        return await self.call(f"task.{operation}", **request)
+
+    async def retry(self, name: str, firings: Sequence[str], status: str = "failed") -> AsyncIterator[Json]:
+        """With no ids, all that have the status, oldest first."""
+        listed = self.pages("automation.firings", "firings", name=name, status=status, limit=1000)
+        ids = list(firings) or [firing["firing"] async for firing in listed][::-1]
+        for start in range(0, len(ids), MOST_RETRIED):
+            reply = await self.call("automation.retry", name=name, firings=ids[start : start + MOST_RETRIED])
+            for firing in reply["firings"]:
+                yield firing
+
+    async def backtest(self, automation: str | os.PathLike[str], fact: str | None) -> AsyncIterator[Json]:
+        """Of an Automation's file, or else of the deployed one that has that name."""
+        request: Json = {"name": os.fspath(automation)}
+        if (
+            os.path.exists(automation)
+            or not isinstance(automation, str)
+            or re.search(r"/|\.xnl$", automation)
+        ):
+            found = (await self.load([Path(automation)], None)).automations
+            if len(found) != 1:
+                message = f"{automation} holds {len(found)} Automations. Give the file of one."
+                raise CtrlflowError("invalid-request", message)
+            request = {"automation": found[0]}
+        first: dict[str, str] = {}  # by firing: the Fact that it came of
+        async for verdict in self.pages("automation.backtest", "verdicts", **request, fact=fact, limit=500):
+            if verdict["status"] in ("fired", "failed"):
+                if (firing := verdict["firing"]) in first:
+                    message = f"It is the same occurrence as the Fact {first[firing]!r}."
+                    verdict |= {
+                        "status": "duplicate",
+                        "code": "duplicate",
+                        "message": message,
+                        "effect": None,
+                    }
+                first.setdefault(firing, verdict["cause"]["id"])
+            yield verdict
 
     async def start(self, flow: str, input: object, id: str | None, scope: str | None = None) -> Run:
         body = {"flow": flow, "input": input, "scope": scope}

@@ -1,6 +1,7 @@
 """Takes a caller's message to its mailbox, and finds out what became of it."""
 
 import asyncio
+from collections.abc import Sequence
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -28,6 +29,9 @@ class Courier(Protocol):
     async def deliver(self, message: Message) -> bool:
         """Store it. True once it is accepted, False if it is still waiting; raises if it is refused."""
 
+    async def deliver_all(self, messages: Sequence[Message]) -> bool:
+        """To one actor, in order. Returns what became of the last."""
+
 
 class WorkerCourier:
     """Within a worker, a message shares the group commit, and its receipt comes by the broker."""
@@ -51,6 +55,11 @@ class WorkerCourier:
         taken = await self._deliver(message)
         self._behind = not taken
         return taken
+
+    async def deliver_all(self, messages: Sequence[Message]) -> bool:
+        await refuse_if_full(self._around)
+        await (await self._term()).host.commit_with(lambda batch: batch.arrivals.extend(messages[:-1]))
+        return not messages or await self.deliver(messages[-1])
 
     def _refuse_if_failed(self) -> None:
         if self.failure:

@@ -2,25 +2,55 @@
 
 import asyncio
 
+from ctrlflow.actors.host import listeners
+from ctrlflow.actors.host.batch import mailbox_notice, message_row
 from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.actors.run.catalog import TRUSTED_S
+from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.limits import setting
+from ctrlflow.definitions.messages import Rebind
+from ctrlflow.definitions.values import encode
 from ctrlflow.ops.api import requests
-from ctrlflow.ports.store import INGRESS
+from ctrlflow.ops.api.automations import to_binding
+from ctrlflow.ports.store import INGRESS, Binding
 
 
 class Deployment:
     def __init__(self, around: Surroundings) -> None:
+        self._around = around
         self._store = around.store
 
     async def deploy(self, request: requests.Deploy) -> object:
         revisions = {revision.content_hash(): revision for revision in request.revisions}
         replaced = await self._store.deployed({revision.plan.flow for revision in revisions.values()})
-        await self._store.deploy(revisions)
-        if replaced:
+        bindings = {
+            each.name: Binding(each.name, each.fact or "", each.content_hash(), encode(each))
+            for each in request.automations
+        }
+        before = {binding.name: binding for binding in await self._store.bindings(bindings)}
+        await self._refuse_too_many(len(bindings) - len(before))
+        changed = [binding for name, binding in sorted(bindings.items()) if binding != before.get(name)]
+        mail = [message_row(to_binding(binding.name, Rebind(), self._around)) for binding in changed]
+        await self._store.deploy(revisions, changed, mail)
+        for row in mail:
+            await self._around.broker.publish(*mailbox_notice(row, self._around.subjects))
+        if any(binding.pattern for binding in bindings.values()) and await self._store.members():
+            await asyncio.sleep(listeners.TRUSTED_S)  # even if unchanged: another deploy may be under way
+        elif replaced:
             await asyncio.sleep(TRUSTED_S)
         return {
-            "deployed": [{"flow": revision.plan.flow, "revision": id} for id, revision in revisions.items()]
+            "deployed": [{"flow": revision.plan.flow, "revision": id} for id, revision in revisions.items()],
+            "automations": [{"name": name, "revision": each.revision} for name, each in bindings.items()],
         }
+
+    async def _refuse_too_many(self, new: int) -> None:
+        most = self._around.limits.max_automations
+        if new and (total := new + len(await self._store.patterns())) > most:
+            raise CtrlflowError(
+                "too-many-automations",
+                f"That would make {total:,} Automations, and the limit is {most:,}. Nothing was deployed. "
+                f"Remove some, or raise {setting('max_automations')}.",
+            )
 
     async def flows(self, request: requests.Request) -> object:
         profiles = await self._store.profiles()

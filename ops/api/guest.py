@@ -1,6 +1,7 @@
 """A client with no NATS: it hands its messages to whoever serves the store, or else hosts its runs itself."""
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 
 from msgspec.structs import replace
@@ -23,6 +24,7 @@ APPLICATION = "application"
 
 _FINISH_S = 2.0  # how long a client that is done goes on starting steps for its runs
 _LOOK_EVERY_S = 0.1
+_MOST_MOVED_AT_ONCE = 500
 _HURRIED_GRACE_S = 1.0
 _PATIENT_GRACE_S = 86400.0
 
@@ -37,6 +39,7 @@ class GuestCourier:
         self._running: asyncio.Task[None] | None = None
         self._families: dict[str, Lease] = {}  # with the lease under which each was asked for
         self._named: set[str] = set()  # those of them that the caller asked for
+        self._moved: dict[str, None] = {}
         self._joining = asyncio.Lock()
         self._behind = False  # whether the last message was left waiting
         self.hurried = False  # whether to cut steps off at the end, rather than wait for them
@@ -56,7 +59,7 @@ class GuestCourier:
         return await self._attend(NO_FAMILY if run is None else await self._family(run))
 
     async def deliver(self, message: Message) -> bool:
-        family = await self._family(message.to) if message.kind == "run" else NO_FAMILY
+        family = await self._family(message.to) if message.kind in ("run", "task") else NO_FAMILY
         attended = await self._attend(family)
         if self._behind or not attended:
             await refuse_if_full(self._around)
@@ -64,6 +67,31 @@ class GuestCourier:
         taken = await verdict(message.id, self._around, VERDICT_S * attended)
         self._behind = not taken
         return taken
+
+    async def deliver_all(self, messages: Sequence[Message]) -> bool:
+        for message in messages[:-1]:
+            await post_alone(message, self._around)
+        return not messages or await self.deliver(messages[-1])
+
+    async def follow_automations(self) -> list[str]:
+        """Once no Fact is on its way any more: the runs that Automations have moved since the last call."""
+        time = asyncio.get_running_loop().time
+        began = time()
+        while self._worker and await self._attend_to_the_moved():
+            await asyncio.sleep(poll_interval(time() - began))
+        moved, self._moved = self._moved, {}
+        return list(moved)
+
+    async def _attend_to_the_moved(self) -> bool:
+        """Host the runs that Automations send to. Returns whether any such message is under way."""
+        if not (recipients := await self._around.store.automatic_mail(_MOST_MOVED_AT_ONCE)):
+            return False
+        await self._attend(NO_FAMILY)
+        for kind, id in recipients:
+            if kind == "run":
+                self._moved[id] = None
+                await self._attend(await self._family(id))
+        return True
 
     async def _family(self, run: str) -> str:
         row = await self._around.store.find(("run", run))
@@ -92,7 +120,9 @@ class GuestCourier:
 
     async def _join(self) -> Worker:
         kinds = all_kinds(
-            run_kind(self._settings, self._around, Provisions(), self._stack), self._around.limits
+            run_kind(self._settings, self._around, Provisions(), self._stack),
+            self._around.store,
+            self._around.limits,
         )
         worker = Worker("guest", kinds, replace(self._settings.timing, sweep_s=0.05), self._around)
         self._running = await self._stack.enter_async_context(working(worker))
@@ -107,6 +137,7 @@ class GuestCourier:
             await asyncio.sleep(pause_s)
             began = time()
             with suppress(CtrlflowError):
+                await self._attend_to_the_moved()
                 for family in await families_in_the_way(self._around.store, self._named):
                     await self._attend(family)
             pause_s = max(_LOOK_EVERY_S, 20 * (time() - began))  # a long queue is dear to read
@@ -117,9 +148,18 @@ class GuestCourier:
         hurried = self.hurried or (error_type is not None and not issubclass(error_type, Exception))
         time = asyncio.get_running_loop().time
         began = time()
-        for family in () if hurried else list(self._families):
-            while time() < began + _FINISH_S and not await self._around.store.is_quiet(
-                self._around.clock.now(), family
-            ):
+        try:
+            while not hurried and time() < began + _FINISH_S and not await self._is_at_rest():
                 await asyncio.sleep(poll_interval(time() - began))
-        self._worker.stop(_HURRIED_GRACE_S if hurried else _PATIENT_GRACE_S)
+        finally:
+            self._worker.stop(_HURRIED_GRACE_S if hurried else _PATIENT_GRACE_S)
+
+    async def _is_at_rest(self) -> bool:
+        """The runs are looked at twice, since a Fact may pass from one to another between two reads."""
+        return await self._are_quiet() and not await self._attend_to_the_moved() and await self._are_quiet()
+
+    async def _are_quiet(self) -> bool:
+        for family in list(self._families):
+            if not await self._around.store.is_quiet(self._around.clock.now(), family):
+                return False
+        return True

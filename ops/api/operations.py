@@ -1,6 +1,7 @@
 """The one table of operations, which the commands, the client and the API subjects all go through."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -9,14 +10,20 @@ import structlog
 from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.outside import parse_json
+from ctrlflow.definitions.task_operations import OPERATIONS
 from ctrlflow.definitions.values import encode
 from ctrlflow.ops.api import requests
+from ctrlflow.ops.api.automations import Automations
+from ctrlflow.ops.api.backtest import Backtest
 from ctrlflow.ops.api.courier import Courier
 from ctrlflow.ops.api.deployment import Deployment
+from ctrlflow.ops.api.facts import Facts
 from ctrlflow.ops.api.glances import Glances
+from ctrlflow.ops.api.groups import Groups
 from ctrlflow.ops.api.reading import Reading
 from ctrlflow.ops.api.sending import Sending
 from ctrlflow.ops.api.shared_limits import SharedLimits
+from ctrlflow.ops.api.tasks import Tasks
 
 log = structlog.get_logger()
 
@@ -28,11 +35,15 @@ class Operations:
         sending = Sending(around, courier, glances)
         deployment = Deployment(around)
         limits = SharedLimits(around, courier)
+        tasks, groups = Tasks(around, courier), Groups(around, courier)
+        automations = Automations(around, courier)
+        self.facts = Facts(around, courier)
         self._table: dict[str, tuple[Any, Callable[[Any], Awaitable[object]]]] = {
             "start": (dict, sending.start),
             "signal": (dict, sending.signal),
             "correlate": (dict, sending.correlate),
             "cancel": (dict, sending.cancel),
+            "fact": (dict, self.facts.publish),
             "status": (requests.Status, reading.status),
             "result": (requests.Result, reading.result),
             "history": (requests.History, reading.history),
@@ -43,6 +54,19 @@ class Operations:
             "dead-letter.resend": (requests.ById, sending.resend),
             "limit.set": (requests.SetLimit, limits.set),
             "limit.list": (requests.Page, limits.list_limits),
+            "task.list": (requests.ListTasks, tasks.list_tasks),
+            "task.history": (requests.TaskHistory, tasks.history),
+            **{f"task.{name}": (requests.Operate, partial(tasks.operate, name)) for name in OPERATIONS},
+            "group.add": (requests.Member, partial(groups.set_member, True)),
+            "group.remove": (requests.Member, partial(groups.set_member, False)),
+            "group.list": (requests.ListMembers, groups.list_members),
+            "automation.list": (requests.Page, automations.list_automations),
+            "automation.pause": (requests.ByName, partial(automations.set_paused, True)),
+            "automation.resume": (requests.ByName, partial(automations.set_paused, False)),
+            "automation.remove": (requests.ByName, automations.remove),
+            "automation.firings": (requests.ListFirings, automations.firings),
+            "automation.retry": (requests.Retry, automations.retry),
+            "automation.backtest": (requests.Backtest, Backtest(around).backtest),
             "deploy": (requests.Deploy, deployment.deploy),
             "flows": (requests.Request, deployment.flows),
             "workers": (requests.Request, deployment.workers),

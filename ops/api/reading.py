@@ -110,7 +110,7 @@ class Reading:
         raise run_not_found(id)
 
     async def _is_parked(self, row: ActorRow) -> bool:
-        """Whether it has ended, or it and all its children wait for nothing but signals."""
+        """Whether it has ended, or it and all its children wait for nothing but signals and people."""
         if not await self._store.is_quiet(self._around.clock.now(), row.family):
             return row.ended_at is not None
         unvisited = [row.id]
@@ -119,7 +119,7 @@ class Reading:
             run = await read_run(self._store, id)
             if not run or run.status == "running" or (run.ended and id != row.id):
                 return False
-            if any(wait["kind"] not in ("signal", "child") for wait in run.waits):
+            if any(wait["kind"] not in ("signal", "task", "child") for wait in run.waits):
                 return False
             unvisited += [wait["child"] for wait in run.waits if wait["kind"] == "child"]
         return await self._store.is_quiet(self._around.clock.now(), row.family)

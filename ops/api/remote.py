@@ -43,7 +43,7 @@ class Remote:
                     raise
                 self._may_ask = error.code != "not-permitted"  # a sender may only publish
         # The request may have been acted on after all, but each of these messages is safe to repeat.
-        await self._broker.submit(self._subjects.outside(verb, run or ""), data)
+        await self._broker.submit(self._subjects.outside(verb, run or str(body.get("type"))), data)
         return encode(Correlation("pending", None) if run is None else Run(run))
 
     async def events(self) -> AsyncGenerator[bytes, None]:

@@ -1,10 +1,12 @@
 """What each operation is asked. Starts, signals and cancellations are their messages, plus `run`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
 
+from ctrlflow.definitions.automation import Automation
+from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.limits import LONGEST_TEXT
 from ctrlflow.definitions.rates import MOST_SLOTS
 from ctrlflow.definitions.revision import Revision
@@ -13,6 +15,7 @@ Text = Annotated[str, Meta(max_length=LONGEST_TEXT, pattern=r"^[^\x00]*$")]
 # The longest that one request is held open. A caller who would wait longer asks again.
 WaitMs = Annotated[int, Meta(ge=0, le=60_000)]
 PageSize = Annotated[int, Meta(ge=1, le=1000)]
+MOST_RETRIED = 100  # firings in one request
 
 
 class Request(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True, forbid_unknown_fields=True):
@@ -60,3 +63,62 @@ class SetLimit(Request, frozen=True):
 
 class Deploy(Request, frozen=True):
     revisions: list[Revision]
+    automations: list[Automation] = []
+
+
+def number_of(cursor: str | None) -> int:
+    """For lists whose cursors count."""
+    if cursor is None or (cursor.isascii() and cursor.isdecimal() and len(cursor) < 18):
+        return int(cursor or 0)
+    raise CtrlflowError(
+        "invalid-request", f"{cursor[:100]!r} is no cursor. Give the `next` of the page before."
+    )
+
+
+class ListTasks(Page, frozen=True):
+    run: Text | None = None
+    who: Text | None = msgspec.field(default=None, name="as")
+
+
+class Operate(AboutRun, frozen=True):
+    task_id: Text
+    who: Text | None = msgspec.field(default=None, name="as")
+    to: Text | None = None
+    comment: Text | None = None
+    data: Any = None
+    round: Annotated[int, Meta(ge=1, le=2**53)] | None = None
+    id: Text | None = None
+
+
+class TaskHistory(Page, frozen=True, kw_only=True):
+    run: Text
+
+
+class Member(Request, frozen=True):
+    group: Text
+    user: Text
+
+
+class ListMembers(Page, frozen=True):
+    group: Text | None = None
+
+
+class ByName(Request, frozen=True):
+    name: Text
+
+
+class ListFirings(Page, frozen=True, kw_only=True):
+    name: Text
+    status: Text | None = None
+
+
+class Retry(ByName, frozen=True):
+    firings: Annotated[list[Text], Meta(max_length=MOST_RETRIED)]
+
+
+class Backtest(Page, frozen=True):
+    """Of a deployed Automation, by its `name`, or of the one that is given."""
+
+    name: Text | None = None
+    automation: Automation | None = None
+    fact: Text | None = None

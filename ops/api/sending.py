@@ -18,6 +18,7 @@ from ctrlflow.ops.api.views import Correlation, Run, view_of
 from ctrlflow.ports.store import NO_FAMILY, DeadLetter
 
 _SHOWN_BODY_BYTES = 2000
+_OF_RUNS = ("run", "task")  # the kinds whose ids are runs'
 
 _read_claim_part = msgspec.msgpack.Decoder(Part).decode
 
@@ -60,10 +61,12 @@ class Sending:
     async def resend(self, request: requests.ById) -> Run | Correlation:
         if letter := await self._around.store.dead_letter(request.id):
             message = self._message(*self._revive(letter))
-            attended = await self._courier.attend(message.to if message.kind == "run" else None)
+            attended = await self._courier.attend(message.to if message.kind in _OF_RUNS else None)
             if await post_alone(message, self._around, in_place_of=letter.id):
                 taken = await verdict(message.id, self._around, VERDICT_S * attended)
-                return await (self._outcome if message.kind == "run" else self._correlation)(message, taken)
+                return await (self._outcome if message.kind in _OF_RUNS else self._correlation)(
+                    message, taken
+                )
         raise CtrlflowError(
             "dead-letter-not-found",
             f"There is no dead letter {request.id!r}. `ctrlflow dead-letter list` shows them.",
@@ -83,7 +86,7 @@ class Sending:
         id = self._around.ids.new()
         if isinstance(body, Correlate) and not body.id:  # by which to ask the claim what became of it
             body = msgspec.structs.replace(body, id=id)
-        return Message(id, kind, to, self._around.clock.now(), body, to if kind == "run" else NO_FAMILY)
+        return Message(id, kind, to, self._around.clock.now(), body, to if kind in _OF_RUNS else NO_FAMILY)
 
     async def _outcome(self, message: Message, taken: bool) -> Run:
         """Listing all the waits of a wide run would make answering them one by one quadratic."""
@@ -92,6 +95,8 @@ class Sending:
 
     async def _correlation(self, message: Message, taken: bool) -> Correlation:
         """The run that it went to is hosted from then on, if that falls to this process."""
+        if message.kind != "claim":
+            return Correlation("taken" if taken else "pending", None)
         signal_id = message.body.id if isinstance(message.body, Correlate) else None
         stored = (
             taken and signal_id and await self._around.store.part(("claim", message.to), part_key(signal_id))
@@ -105,7 +110,7 @@ class Sending:
     def _revive(self, letter: DeadLetter) -> tuple[str, str, Body]:
         subjects = self._around.subjects
         verb, id = subjects.read_outside(letter.subject)
-        if verb in (*RUN_VERBS, "correlate", ""):
+        if verb in (*RUN_VERBS, "correlate", "fact", ""):
             return read_outside(letter.subject, letter.body, subjects, self._around.limits)
         try:  # from one actor to another
             kind, id = id.split(".", 2)[1:] if verb == "mailbox" else ("run", id)

@@ -44,9 +44,9 @@ class Run(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class Correlation(msgspec.Struct, frozen=True):
-    """What became of a signal that has no run id."""
+    """What became of a signal that has no run id, or of any other message that is not for a run."""
 
-    status: Literal["forwarded", "kept", "pending"]
+    status: Literal["forwarded", "kept", "taken", "pending"]
     run: str | None
 
 

@@ -30,13 +30,17 @@ def check(given: Namespace, out: Output) -> int:
         "\n".join(
             [
                 *(diagnostic.render() for diagnostic in loaded.diagnostics),
-                f"Checked {counted(len(loaded.given), 'flow')}: {found}."
-                if loaded.given
-                else f"Found {found}.",
+                f"Checked {_counts(loaded)}: {found}." if loaded.given else f"Found {found}.",
             ]
         ),
     )
     return REFUSED if errors else FINE
+
+
+def _counts(loaded: Loaded) -> str:
+    automations = len(loaded.given) - len(loaded.flows)
+    counts = ((len(loaded.flows), "flow"), (automations, "Automation"))
+    return " and ".join(counted(number, noun) for number, noun in counts if number)
 
 
 def _deployed(given: Namespace, out: Output) -> Mapping[str, str]:

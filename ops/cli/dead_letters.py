@@ -8,7 +8,7 @@ from ctrlflow.ops.cli.connection import connect_to_existing
 from ctrlflow.ops.cli.options import PAGE, settings_of, text
 from ctrlflow.ops.cli.output import Output, one_line
 from ctrlflow.ops.cli.sending import send_and_carry_on
-from ctrlflow.ops.cli.shell import command_line
+from ctrlflow.ops.cli.shell import tell_of_next_page
 
 _BODY_WIDTH = 200
 
@@ -18,9 +18,7 @@ async def list_letters(given: Namespace, out: Output) -> int:
     async with connect_to_existing(settings_of(given), out) as calls:
         page = await calls.call("dead-letter.list", limit=given.limit, cursor=given.cursor)
     out.answer(page, "\n".join(map(_described, page["deadLetters"])) or "No dead letters.")
-    if page["next"]:
-        more = command_line(given, "dead-letter list", limit=str(given.limit), cursor=page["next"])
-        out.progress(f"More: {more}")
+    tell_of_next_page(page, "dead-letter list", given, out)
     return FINE
 
 

@@ -9,7 +9,7 @@ from ctrlflow.ops.cli.command import FINE, Argument, command
 from ctrlflow.ops.cli.connection import connect_to_existing
 from ctrlflow.ops.cli.options import PAGE, count_up_to, settings_of, text
 from ctrlflow.ops.cli.output import Output, table
-from ctrlflow.ops.cli.shell import command_line
+from ctrlflow.ops.cli.shell import tell_of_next_page
 
 
 def _rate(given: str) -> str:
@@ -39,10 +39,7 @@ async def list_limits(given: Namespace, out: Output) -> int:
     async with connect_to_existing(settings_of(given), out) as calls:
         page = await calls.call("limit.list", limit=given.limit, cursor=given.cursor)
     out.answer(page, _table(page["limits"]) if page["limits"] else "No limits.")
-    if page["next"]:
-        out.progress(
-            f"More: {command_line(given, 'limit list', limit=str(given.limit), cursor=page['next'])}"
-        )
+    tell_of_next_page(page, "limit list", given, out)
     return FINE
 
 

@@ -80,6 +80,10 @@ def as_json(document: object, indent: int = -1) -> str:
     return harmless(msgspec.json.format(msgspec.json.encode(document), indent=indent).decode())
 
 
+def cut(text: str, width: int) -> str:
+    return text if len(text) <= width else f"{text[:width]}…"
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

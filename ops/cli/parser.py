@@ -11,6 +11,8 @@ from ctrlflow.ops.cli.options import SHARED
 
 Table = Mapping[str, tuple[str, str]]
 
+_MOST_TOLD = 3  # a command with more beneath it lists only their names
+
 
 class Answered(Exception):
     """--help or --version was asked for."""
@@ -61,14 +63,15 @@ class _Parser(ArgumentParser):
         if not self._words:
             self.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
         before = f"{self._words} " if self._words else ""
-        summaries: dict[str, list[str]] = {}
+        summaries: dict[str, dict[str, str]] = {}
         for name, (_, summary) in self._table.items():
             if name.startswith(before):
                 word, _, rest = name.removeprefix(before).partition(" ")
-                summaries.setdefault(word, []).append(f"{rest}: {summary}" if rest else summary)
+                summaries.setdefault(word, {})[rest] = summary
         commands = self.add_subparsers(title="commands", metavar="COMMAND", required=True, prog=self.prog)
-        for word, lines in summaries.items():
-            summary = ". ".join(lines)
+        for word, under in summaries.items():
+            told = ". ".join(f"{rest}: {line}" if rest else line for rest, line in under.items())
+            summary = told if len(under) <= _MOST_TOLD else ", ".join(under)
             commands.add_parser(
                 word, table=self._table, words=before + word, help=summary, description=summary
             )

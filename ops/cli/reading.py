@@ -6,10 +6,11 @@ from contextlib import aclosing
 from ctrlflow.ops.api.views import STATUSES
 from ctrlflow.ops.cli.command import FINE, Argument, WrongUsage, command
 from ctrlflow.ops.cli.connection import connect_to_existing
+from ctrlflow.ops.cli.event_text import event_line
 from ctrlflow.ops.cli.options import PAGE, RUN_ID, seconds, settings_of, text
 from ctrlflow.ops.cli.output import Output, as_json, table
-from ctrlflow.ops.cli.run_text import event_line, exit_code, show_run
-from ctrlflow.ops.cli.shell import command_line
+from ctrlflow.ops.cli.run_text import exit_code, show_run
+from ctrlflow.ops.cli.shell import tell_of_next_page
 
 
 @command(RUN_ID, Argument("--state", "also show its state and current values", action="store_true"))
@@ -50,10 +51,7 @@ async def list_runs(given: Namespace, out: Output) -> int:
         page = await calls.call("list", limit=given.limit, cursor=given.cursor, **only)
     rows = [[run[name] for name in ("id", "flow", "status", "startedAt", "endedAt")] for run in page["runs"]]
     out.answer(page, table(["ID", "FLOW", "STATUS", "STARTED", "ENDED"], rows) if rows else "No runs.")
-    if page["next"]:
-        out.progress(
-            f"More: {command_line(given, 'list', **only, limit=str(given.limit), cursor=page['next'])}"
-        )
+    tell_of_next_page(page, "list", given, out, **only)
     return FINE
 
 

@@ -11,11 +11,13 @@ from ctrlflow.ops.api.calls import Calls, connect, new_run_id
 from ctrlflow.ops.api.views import Run
 from ctrlflow.ops.cli.command import Argument, WrongUsage, command
 from ctrlflow.ops.cli.deploy import load_with_warnings
+from ctrlflow.ops.cli.event_text import event_line
 from ctrlflow.ops.cli.options import INPUT, NEW_ID, TIMING, WORKSPACE, path, read_json, settings_of
 from ctrlflow.ops.cli.output import Output
-from ctrlflow.ops.cli.run_text import event_line, exit_code, show_run
+from ctrlflow.ops.cli.run_text import exit_code, run_lines, show_run
 from ctrlflow.ops.cli.shell import command_line
 
+_MOST_SHOWN = 10
 _BUNDLE = Argument("bundle", "a bundle's folder, or an .xnl file", metavar="BUNDLE", type=path)
 
 
@@ -26,10 +28,12 @@ async def run(given: Namespace, out: Output) -> int:
     id = None if given.id is None else check_id(given.id, settings.limits)
     async with connect(settings) as calls:
         loaded = await load_with_warnings(calls, [given.bundle], given.workspace, out)
+        if not loaded.flows:
+            raise WrongUsage(f"{given.bundle} holds no flow. For an Automation, use deploy or serve.")
         if loaded.main is None:
-            flows = ", ".join(loaded.given[:10])
+            flows = ", ".join(loaded.flows[:10])
             raise WrongUsage(f"{given.bundle} holds several flows: {flows}. Give the path of one bundle.")
-        await calls.deploy(loaded.revisions)
+        await calls.deploy(loaded)
         known = None if id is None else await _find(calls, id)
         seen = await calls.last_seq(known.id) if known else 0
         if not (known and known.flow == loaded.main and given.input is None):
@@ -43,9 +47,24 @@ async def run(given: Namespace, out: Output) -> int:
 
 
 async def carry_on(run: Run, seen: int, calls: Calls, given: Namespace, out: Output) -> Run:
-    """Until it has ended or only a signal could move it, showing its events after the first `seen`."""
+    """Until it ends or waits for a signal or a person, showing its events after the first `seen`."""
     with _telling_how_to_go_on(run.id, "The run is kept.", given, out):
         return await _follow(run, seen, calls, out)
+
+
+async def carry_on_the_moved(calls: Calls, given: Namespace, out: Output) -> list[str]:
+    """With no worker up, the runs that Automations have moved. Returns lines that tell where each is."""
+    runs: dict[str, None] = {}
+    while moved := await calls.follow_automations():
+        for id in moved:
+            # Its firing may have failed, or been a signal for a run that is yet to be started.
+            if (found := await _find(calls, id)) and found.flow:
+                runs[id] = None
+                with _telling_how_to_go_on(id, "The run is kept.", given, out):
+                    await calls.result(id, until="parked")
+    shown = [] if out.json else list(runs)[:_MOST_SHOWN]
+    lines = [line for id in shown for line in await run_lines(await calls.status(id), calls, given)]
+    return lines + [f"And {len(runs) - len(shown):,} more runs."] * (len(runs) > len(shown))
 
 
 async def _follow(run: Run, seen: int, calls: Calls, out: Output) -> Run:

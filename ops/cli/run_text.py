@@ -1,4 +1,4 @@
-"""Runs and their events, for people to read."""
+"""Runs, for people to read."""
 
 from argparse import Namespace
 from collections import Counter, deque
@@ -6,14 +6,15 @@ from typing import Any
 
 from msgspec import UNSET
 
+from ctrlflow.definitions.task_operations import HELD
 from ctrlflow.ops.api.calls import Calls, Json
 from ctrlflow.ops.api.views import Run
 from ctrlflow.ops.cli.command import FINE, NOT_ENDED, REFUSED
+from ctrlflow.ops.cli.event_text import awaited
 from ctrlflow.ops.cli.output import Output, as_json, one_line
 from ctrlflow.ops.cli.shell import command_line
 
 _MOST_WAITS = 10
-_DETAIL_WIDTH = 100
 
 
 def exit_code(run: Run) -> int:
@@ -21,8 +22,10 @@ def exit_code(run: Run) -> int:
 
 
 async def show_run(run: Run, calls: Calls, given: Namespace, out: Output) -> None:
-    if out.json:
-        return out.answer(run, "")
+    out.answer(run, "" if out.json else "\n".join(await run_lines(run, calls, given)))
+
+
+async def run_lines(run: Run, calls: Calls, given: Namespace) -> list[str]:
     if run.flow is None:
         lines = [
             f"The message is stored, and no run {one_line(run.id)} has taken it yet.",
@@ -41,47 +44,7 @@ async def show_run(run: Run, calls: Calls, given: Namespace, out: Output) -> Non
     lines += await _wait_lines(run, calls, given)
     if run.cancelling is True:
         lines += ["To end it without them:", f"  {command_line(given, 'cancel --force', run.id)}"]
-    return out.answer(run, "\n".join(lines + _state_lines(run)))
-
-
-def event_line(event: Json, *, with_id: bool = False) -> str:
-    what, data = event["type"].removeprefix("ctrlflow.").removeprefix("run."), event["data"]
-    parts = [event["time"], event["subject"] if with_id else "", f"{event['seq']:>3}", f"{what:<18}"]
-    detail = _detail(what, data)
-    cut = detail if len(detail) <= _DETAIL_WIDTH else f"{detail[:_DETAIL_WIDTH]}…"
-    return one_line("  ".join(filter(None, [*parts, data.get("path"), cut]))).rstrip()
-
-
-def _detail(what: str, data: Json) -> str:
-    if fault := data.get("fault", data if "code" in data else None):
-        return f"{fault.get('code')}: {fault.get('message')}"
-    if what == "wait.opened":
-        return _awaited(data)
-    if what == "signal.kept":
-        return f"{data['signalKind']} {data['signalKey']}"
-    if what == "handler.started":
-        return f"on {data['on']}"
-    if what == "restarted":
-        return f"generation {data['generation']}"
-    if what == "items.selected":
-        return str(data["count"])
-    for name in ("flow", "reason"):
-        if data.get(name):
-            return str(data[name])
-    return next((as_json(data[name]) for name in ("output", "answer") if name in data), "")
-
-
-def _awaited(wait: Json) -> str:
-    if wait["kind"] == "child":
-        return f"the child run {wait['child']}"
-    if wait["kind"] == "limit":
-        return f"a slot of the limit {wait['limit']}"
-    what = (
-        f"the {'correlated ' if wait.get('correlate') else ''}signal {wait['signalKind']} {wait['signalKey']}"
-        if wait["signalKind"]
-        else f"its {wait['kind']}"
-    )
-    return f"{what}, until {wait['deadline']}" if wait["deadline"] else what
+    return lines + _state_lines(run)
 
 
 def _fault_lines(fault: Any, indent: str = "  ") -> list[str]:
@@ -113,6 +76,7 @@ async def _wait_lines(run: Run, calls: Calls, given: Namespace) -> list[str]:
     """Its first waits, those of its children in place of theirs, and the commands that would answer them."""
     lines: list[str] = []
     commands: list[str] = []
+    decisions: list[str] = []
     unshown = deque(_addressed(run))
     while unshown and len(lines) < _MOST_WAITS:
         id, wait, token = unshown.popleft()
@@ -120,15 +84,40 @@ async def _wait_lines(run: Run, calls: Calls, given: Namespace) -> list[str]:
             unshown.extendleft(reversed(inner))
             continue
         place = wait["path"] if id == run.id else f"{wait['path']} in the child run {id}"
-        lines.append(one_line(f"  {place} waits for {_awaited(wait)}"))
+        lines.append(one_line(f"  {place} waits for {awaited(wait)}"))
         if wait.get("correlate"):
             commands.append(f"  {command_line(given, 'correlate', wait['signalKind'], wait['signalKey'])}")
         elif wait["kind"] == "signal":
             words = (id, wait["signalKind"], wait["signalKey"])
             commands.append(f"  {command_line(given, 'signal', *words, token=token)}")
+        elif wait["kind"] == "task":
+            decisions += await _decisions(id, wait["path"], calls, given)
     if unshown:
         lines.append(f"  and {len(unshown):,} more, which --json shows")
+    if decisions:
+        lines += ["To approve, or with refuse in place of complete to say no:", *decisions[:_MOST_WAITS]]
     return [*lines, "To move it on, with any --payload that it needs:", *commands] if commands else lines
+
+
+async def _decisions(run: str, path: str, calls: Calls, given: Namespace) -> list[str]:
+    commands = []
+    async for task in calls.pages("task.list", "tasks", run=run, limit=1000):
+        if task["path"] == path and task["status"] in HELD:
+            holder, needed = (
+                task["holder"],
+                [n for n, type in (task["form"] or {}).items() if "?" not in type],
+            )
+            if holder is None or holder in task["exclude"]:
+                commands.append(command_line(given, "task reassign", run, task["taskId"], to="WHO"))
+                continue
+            form = "{" + ", ".join(f"{as_json(name)}: {task['form'][name].upper()}" for name in needed) + "}"
+            options = {
+                "as": holder if holder.startswith("user:") else "WHO",
+                "form": form if needed else None,
+            }
+            line = command_line(given, "task complete", run, task["taskId"], **options)
+            commands.append(line + f"  # anyone in {one_line(holder)}" * holder.startswith("group:"))
+    return [f"  {line}" for line in commands]
 
 
 def _addressed(run: Run) -> list[tuple[str, Json, str | None]]:

@@ -17,6 +17,7 @@ _CORRELATIONS = {
     "forwarded": "The signal went to the run {}.",
     "kept": "No wait claims that kind and key yet. The signal is kept, and if none does in time, it becomes "
     "a dead letter.",
+    "taken": "The message was taken.",
     "pending": "The message is stored, and goes on when a worker reads it.",
 }
 

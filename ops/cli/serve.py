@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ctrlflow.ops.api.calls import connect
 from ctrlflow.ops.cli.command import FINE, Argument, WrongUsage, command
-from ctrlflow.ops.cli.deploy import deployed_as_json, deployed_lines, load_with_warnings
+from ctrlflow.ops.cli.deploy import deployed_lines, load_with_warnings
 from ctrlflow.ops.cli.options import PATHS, TIMING, WORKSPACE, count_up_to, options_of, settings_of
 from ctrlflow.ops.cli.output import Output, counted
 from ctrlflow.ops.cli.shell import quoted
@@ -54,11 +54,11 @@ async def serve(given: Namespace, out: Output) -> int:
         # Straight into the store, and before any worker reads the starts that may be waiting for these flows.
         async with connect(replace(settings, nats=None)) as calls:
             loaded = await load_with_warnings(calls, given.paths, given.workspace, out)
-            revisions = await calls.deploy(loaded.revisions) if given.paths else {}
+            deployed = await calls.deploy(loaded)
         environment = {f"CTRLFLOW_{name.upper()}": str(value) for name, value in passed.items() if value}
         pids = await stack.enter_async_context(supervising(count, os.environ | environment, settings.timing))
-        document = {"pid": os.getpid(), "workers": pids, "deployed": deployed_as_json(revisions)}
-        lines = deployed_lines(revisions)
+        document = {"pid": os.getpid(), "workers": pids, **deployed}
+        lines = deployed_lines(deployed)
         if server:
             document |= {"url": server.url, **{role: server.url_for(role) for role in ("sender", "watcher")}}
             lines += _how_to_connect(server, settings)
@@ -73,7 +73,7 @@ def _how_to_connect(server: OwnServer, settings: Settings) -> list[str]:
     subjects, needed = settings.subjects, "the same --store" if settings.store else "only the data folder"
     return [
         f"NATS is at {server.url}",
-        f"  Send to {subjects.prefix}.start.<run>, .signal.<run>, .cancel.<run> and .correlate as",
+        f"  Send to {subjects.prefix}.start, .signal or .cancel.<run>, .correlate or .fact.<type> as",
         f"    {server.url_for('sender')}",
         f"  Watch {subjects.all_events} as",
         f"    {server.url_for('watcher')}",

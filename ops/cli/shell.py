@@ -5,10 +5,11 @@ import shlex
 import shutil
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from ctrlflow.ops.cli.output import one_line
+from ctrlflow.ops.cli.output import Output, one_line
 
 _FOR_NATS = ("nats", "prefix", "nats_creds", "nats_nkey", "tls_ca", "tls_cert", "tls_key")
 _FOR_STORE = ("data", "store")
@@ -18,6 +19,14 @@ def command_line(given: Namespace, command: str, *words: str, **options: str | N
     flags = [word for name, value in (options | _reach(given)).items() for word in _flag(name, value)]
     ordered = [*flags, "--", *words] if any(word.startswith("-") for word in words) else [*words, *flags]
     return " ".join(map(quoted, [*_program(), *command.split(), *ordered]))
+
+
+def tell_of_next_page(
+    page: Mapping[str, Any], command: str, given: Namespace, out: Output, *words: str, **options: str | None
+) -> None:
+    if page["next"]:
+        more = command_line(given, command, *words, **options, limit=str(given.limit), cursor=page["next"])
+        out.progress(f"More: {more}")
 
 
 def quoted(word: str) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ctrlflow.actors.host.snapshots import read_snapshot
 from ctrlflow.actors.run.actor import PENDING, RunActor
 from ctrlflow.actors.run.catalog import Catalog
-from ctrlflow.actors.run.state import Delegating, Header, Listening, Part, Queuing, Strand
+from ctrlflow.actors.run.state import Consulting, Delegating, Header, Listening, Part, Queuing, Strand
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.limits import Limits
 from ctrlflow.ops.doctor.lost_holders import lost_holders
@@ -124,10 +124,14 @@ class _Examiner:
                 return because(
                     "lost-reply", cause, f"Look among the dead letters for it. Or: {_CANCEL}", child
                 )
+        if any(isinstance(wait, Consulting) for wait in waits) and not header.rare.cancelling:
+            space = await self._store.find(("task", row.id))
+            if not space or space.ended_at is not None:
+                return because("lost-task", "waits for a task that is not open", _CANCEL)
         if (
             deadline is None
             and not children
-            and not any(isinstance(wait, Listening | Queuing) for wait in waits)
+            and not any(isinstance(wait, Listening | Queuing | Consulting) for wait in waits)
         ):
             return because("waits-for-nothing", "has not ended, and waits for nothing", _CANCEL)
         return None

@@ -9,12 +9,12 @@ import structlog
 
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.limits import MIB, Limits
+from ctrlflow.definitions.subject_tree import SubjectTree
 from ctrlflow.definitions.subjects import Subjects
 from ctrlflow.ports.broker import BrokerUnavailable, Ingress, Owner, Unsubscribe
 from ctrlflow.ports.brokers import refusals
 from ctrlflow.ports.brokers.memory_ingress import MemoryIngress, MemoryStream, wait_on_clock
 from ctrlflow.ports.brokers.serving import Answerer, Serving
-from ctrlflow.ports.brokers.subject_tree import SubjectTree
 from ctrlflow.ports.clock import Clock, SystemClock
 
 log = structlog.get_logger()

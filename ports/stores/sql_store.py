@@ -11,14 +11,19 @@ import msgspec
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.revision import Revision
 from ctrlflow.ports.store import (
+    AFTER_EVERY_TEXT,
+    BINDINGS,
     UNLISTED,
     ActorRow,
     Address,
+    Binding,
     Changes,
     DeadLetter,
     Deposed,
+    Entry,
     IngressCursor,
     Lease,
+    Listed,
     Member,
     MessageRow,
     Role,
@@ -50,6 +55,7 @@ class SqlStore:
             ("put_values", sorted(changes.values.items())),  # one order for all, so that no two deadlock
             ("put_holdings", changes.holdings),
             ("put_facts", changes.facts),
+            ("put_entries", _latest(changes.entries)),
             ("consume_messages", changes.consumed),
             ("put_messages", changes.posted),
             ("put_seen", _with_short_keys(changes.seen)),
@@ -192,6 +198,13 @@ class SqlStore:
         bounds = {"after": after, "settled": settled, "most": most}
         return await self._read("facts", [(partition,) for partition in partitions], **bounds)
 
+    async def facts_between(
+        self, after: int, up_to: int, most: int, of_runs: bool
+    ) -> list[tuple[int, bytes]]:
+        return await self._read(
+            "facts_between", after=after, up_to=up_to, most=most, least="" if of_runs else UNLISTED
+        )
+
     async def last_position(self) -> int:
         return int((await self._read("settled_position"))[0][0])
 
@@ -222,14 +235,54 @@ class SqlStore:
         )
         return [DeadLetter(id, at, subject, body or b"", *why) for id, at, subject, body, *why in rows]
 
-    async def deploy(self, revisions: Mapping[str, Revision]) -> None:
+    async def automatic_mail(self, most: int) -> list[Address]:
+        return await self._read("automatic_mail", most=most)
+
+    async def listed(
+        self, projection: str, place: str, past: str | None, most: int, backwards: bool = False
+    ) -> Listed:
+        query, start = ("listed_backwards", AFTER_EVERY_TEXT) if backwards else ("listed", "")
+        rows = await self._read(query, projection=projection, place=place, past=past or start, most=most)
+        return [row for row in rows if row[1]]
+
+    async def keyed(self, projection: str, first: str, last: str, most: int) -> list[bytes]:
+        rows = await self._read("keyed", projection=projection, first=first, last=last, most=most)
+        return [event for (event,) in rows if event]
+
+    async def unbind(self, name: str, message: MessageRow) -> bool:
+        queries = [
+            Query("drop_binding", {"name": name}, required=True),
+            Query("put_messages", rows=[message]),
+        ]
+        return await self.database.write([_bindings_changed(), *queries]) is not None
+
+    async def bindings(self, names: Collection[str]) -> list[Binding]:
+        return [Binding(*row) for row in await self._look_up("bindings", [(name,) for name in names])]
+
+    async def list_bindings(self, after_name: str, most: int) -> list[Binding]:
+        return [Binding(*row) for row in await self._read("list_bindings", after=after_name, most=most)]
+
+    async def patterns(self) -> dict[str, str]:
+        return dict(await self._read("patterns"))
+
+    async def deploy(
+        self,
+        revisions: Mapping[str, Revision],
+        bindings: Sequence[Binding] = (),
+        mail: Sequence[MessageRow] = (),
+    ) -> None:
         # One that is there already stays as its runs know it, unless it is damaged.
         lacking = [id for id in sorted(revisions) if not await self._has_revision(id)]
         frozen = [(id, msgspec.msgpack.encode(revisions[id])) for id in lacking]
         flows = {r.plan.flow: (r.plan.flow, r.plan.profile, id) for id, r in revisions.items()}
-        writes = (("put_revisions", frozen), ("put_flows", sorted(flows.values())))
-        if revisions:
-            await self.database.write([Query(name, rows=rows) for name, rows in writes if rows])
+        writes: Iterable[tuple[str, Any]] = (
+            ("put_revisions", frozen),
+            ("put_flows", sorted(flows.values())),
+            ("put_bindings", bindings),
+            ("put_messages", mail),
+        )
+        if queries := [Query(name, rows=rows) for name, rows in writes if rows]:
+            await self.database.write([_bindings_changed(), *queries] if bindings else queries)
 
     async def deployed(self, flows: Collection[str]) -> dict[str, str]:
         return dict(await self._look_up("deployed", [(flow,) for flow in flows]))
@@ -250,6 +303,28 @@ class SqlStore:
 
     async def set_setting(self, name: str, value: str) -> None:
         await self.database.write([Query("set_setting", {"name": name, "value": value})])
+
+    # For rebuilding the projections
+
+    async def all_entries(self, after: Entry | None, most: int) -> list[tuple[Entry, bytes | None]]:
+        """Each with its Fact, if that is kept."""
+        projection, key = after[:2] if after else ("", "")
+        rows = await self._read("all_entries", projection=projection, key=key, most=most)
+        return [(Entry(*row[:-1]), row[-1]) for row in rows]
+
+    async def drop_entries(self, entries: Sequence[Entry]) -> None:
+        """Unless they have moved on to a later Fact."""
+        rows = [(entry.projection, entry.key, entry.uid, entry.seq) for entry in entries]
+        await self.database.write([Query("drop_entries", rows=rows)])
+
+    async def put_entries(self, entries: Sequence[Entry]) -> None:
+        """None takes the place of a later Fact's."""
+        await self.database.write([Query("put_entries", rows=_latest(entries))])
+
+    async def unlisted_facts(self, before: tuple[str, int] | None, most: int) -> list[tuple[str, int, bytes]]:
+        """The uid, number and event of the Facts of all actors but runs. Each actor's come newest first."""
+        uid, seq = before or (AFTER_EVERY_TEXT, 0)
+        return await self._read("unlisted_facts", uid=uid, seq=seq, unlisted=UNLISTED, most=most)
 
     # For the doctor
 
@@ -317,6 +392,16 @@ def _short(key: str) -> str:
 
 def _with_short_keys(rows: Sequence[tuple[Any, ...]]) -> Sequence[tuple[Any, ...]]:
     return [row if len(row[1]) <= _LONGEST_KEY else (row[0], _short(row[1]), *row[2:]) for row in rows]
+
+
+def _latest(entries: Sequence[Entry]) -> Sequence[Entry]:
+    """In one order for all, so that no two commits deadlock."""
+    return entries and sorted({entry[:2]: entry for entry in entries}.values())
+
+
+def _bindings_changed() -> Query:
+    """First in its transaction, where its lock makes those that change bindings take turns."""
+    return Query("set_setting", {"name": BINDINGS, "value": secrets.token_hex(8)})
 
 
 def _scope(lease: Lease) -> dict[str, object]:

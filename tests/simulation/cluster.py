@@ -63,7 +63,7 @@ class WorkerProcess(Process):
         self.around = Surroundings(store, broker, clock, ids, cluster.subjects, limits)
         caller = CodeCaller(self, Provisions(), limits)
         kind = RunKind(Catalog(store), caller, caller, clock, limits)
-        self.worker = Worker(role, all_kinds(kind, limits), cluster.timing, self.around)
+        self.worker = Worker(role, all_kinds(kind, self.around.store, limits), cluster.timing, self.around)
         self.task = asyncio.get_running_loop().create_task(self._live(), context=self.context.copy())
 
     async def _live(self):

@@ -16,6 +16,7 @@ from ctrlflow.actors.run.statements.restart import Restart
 from ctrlflow.actors.run.statements.retry import Retry
 from ctrlflow.actors.run.statements.return_ import Return
 from ctrlflow.actors.run.statements.run import Run
+from ctrlflow.actors.run.statements.task_step import TaskStep
 from ctrlflow.actors.run.statements.timeout import Timeout
 from ctrlflow.actors.run.statements.timer import Timer
 from ctrlflow.actors.run.statements.until import Until
@@ -36,6 +37,7 @@ LOGIC: dict[type[plan.Statement], type[Logic[Any]]] = {
     plan.Retry: Retry,
     plan.Return: Return,
     plan.Run: Run,
+    plan.TaskStep: TaskStep,
     plan.Timeout: Timeout,
     plan.Timer: Timer,
     plan.Until: Until,

@@ -56,8 +56,14 @@ INSERT INTO holdings (uid, digest) {rows text text} ON CONFLICT DO NOTHING
 INSERT INTO facts (partition, uid, seq, event) {rows bigint text bigint bytea}
 
 -- name: put_messages
-INSERT INTO messages (id, partition, kind, recipient, family, message, signal_at)
-{rows text bigint text text text bytea bigint}
+INSERT INTO messages (id, partition, kind, recipient, family, message, signal_at, automatic)
+{rows text bigint text text text bytea bigint bigint}
+
+-- name: put_entries
+INSERT INTO entries (projection, key, place, rank, uid, seq) {rows text text text text text bigint}
+ON CONFLICT (projection, key) DO UPDATE SET place = excluded.place, rank = excluded.rank, uid = excluded.uid,
+    seq = excluded.seq
+WHERE excluded.seq >= entries.seq OR excluded.uid != entries.uid
 
 -- name: consume_messages
 DELETE FROM messages WHERE position IN ({keys bigint})
@@ -126,7 +132,7 @@ SELECT position, message FROM messages WHERE position IN (
         SELECT position, sum(size) OVER (ORDER BY position) - size AS earlier_bytes FROM (
             SELECT position, length(message) AS size FROM messages
             WHERE partition IN (SELECT partition FROM leases WHERE epoch = :epoch)
-            AND (:everyone OR kind != 'run' OR family IN (SELECT family FROM interests) OR EXISTS (
+            AND (:everyone OR kind NOT IN ('run', 'task') OR family IN (SELECT family FROM interests) OR EXISTS (
                 SELECT 1 FROM actors JOIN interests ON interests.family = actors.family
                 WHERE actors.kind = messages.kind AND actors.id = messages.recipient))
             ORDER BY position LIMIT :most) AS oldest) AS summed
@@ -142,7 +148,7 @@ ORDER BY signal_at LIMIT 1
 -- name: due
 SELECT * FROM actors WHERE wake_at <= :now
 AND partition IN (SELECT partition FROM leases WHERE epoch = :epoch)
-AND (:everyone OR kind != 'run' OR family IN (SELECT family FROM interests))
+AND (:everyone OR (family = '' AND kind != 'automation') OR family IN (SELECT family FROM interests))
 ORDER BY wake_at LIMIT :most
 
 -- name: stranded
@@ -215,6 +221,37 @@ SELECT coalesce(max(seq), 0) FROM facts WHERE uid = :uid
 SELECT position, partition, event FROM facts WHERE position > :after AND position <= :settled
 AND partition IN ({keys bigint}) ORDER BY position LIMIT :most
 
+-- name: facts_between
+SELECT position, event FROM facts WHERE position > :after AND position <= :up_to AND uid || '' >= :least
+ORDER BY position LIMIT :most
+
+-- name: listed
+SELECT rank, (SELECT event FROM facts WHERE facts.uid = entries.uid AND facts.seq = entries.seq) FROM entries
+WHERE place = :place AND place != '' AND projection = :projection AND rank > :past ORDER BY rank LIMIT :most
+
+-- name: listed_backwards
+SELECT rank, (SELECT event FROM facts WHERE facts.uid = entries.uid AND facts.seq = entries.seq) FROM entries
+WHERE place = :place AND place != '' AND projection = :projection AND rank < :past
+ORDER BY rank DESC LIMIT :most
+
+-- name: keyed
+SELECT (SELECT event FROM facts WHERE facts.uid = entries.uid AND facts.seq = entries.seq) FROM entries
+WHERE projection = :projection AND key >= :first AND key <= :last ORDER BY key LIMIT :most
+
+-- name: all_entries
+SELECT *, (SELECT event FROM facts WHERE facts.uid = entries.uid AND facts.seq = entries.seq) FROM entries
+WHERE (projection, key) > (:projection, :key) ORDER BY projection, key LIMIT :most
+
+-- name: drop_entries
+DELETE FROM entries WHERE (projection, key, uid, seq) IN ({keys text text text bigint})
+
+-- name: unlisted_facts
+SELECT uid, seq, event FROM facts WHERE (uid, seq) < (:uid, :seq) AND uid >= :unlisted
+ORDER BY uid DESC, seq DESC LIMIT :most
+
+-- name: automatic_mail
+SELECT DISTINCT kind, recipient FROM messages WHERE automatic = 1 LIMIT :most
+
 -- name: take_dead_letter
 DELETE FROM dead_letters WHERE id = :id RETURNING id
 
@@ -260,6 +297,23 @@ ON CONFLICT (id) DO UPDATE SET revision = excluded.revision
 -- name: put_flows
 INSERT INTO flows (name, profile, revision) {rows text text text}
 ON CONFLICT (name) DO UPDATE SET profile = excluded.profile, revision = excluded.revision
+
+-- name: put_bindings
+INSERT INTO bindings (name, pattern, revision, automation) {rows text text text bytea}
+ON CONFLICT (name) DO UPDATE SET pattern = excluded.pattern, revision = excluded.revision,
+    automation = excluded.automation
+
+-- name: drop_binding
+DELETE FROM bindings WHERE name = :name RETURNING name
+
+-- name: bindings
+SELECT * FROM bindings WHERE name IN ({keys text})
+
+-- name: list_bindings
+SELECT * FROM bindings WHERE name > :after ORDER BY name LIMIT :most
+
+-- name: patterns
+SELECT name, pattern FROM bindings ORDER BY name
 
 -- name: deployed
 SELECT name, revision FROM flows WHERE name IN ({keys text})

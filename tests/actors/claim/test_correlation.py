@@ -270,4 +270,4 @@ async def test_the_forward_has_the_signal_s_trace_and_the_broker_s_time(world):
         "ctrlflow.mailbox.*.run.r", lambda _, data: forwards.append(msgspec.json.decode(data, type=Message))
     )
     await world.start(input={"key": "k"}, id="r")
-    assert (forwards[-1].body.at, forwards[-1].origin) == (DAWN, Origin(1, traceparent))
+    assert (forwards[-1].body.at, forwards[-1].origin) == (DAWN, Origin(0, traceparent))

@@ -165,7 +165,9 @@ async def test_a_cancellation_that_takes_a_restarts_place_is_announced_and_says_
     await world.cancel(run, "Again")
     assert await run.events("cancelling") == [{"reason": "Enough"}]
     await (force(world, run) if forced else world.signal(run, "undone"))
-    assert await run.events("cancelled") == [{"reason": "Enough"} | ({"forced": True} if forced else {})]
+    assert await run.events("cancelled") == [
+        {"flow": "t.Flow", "reason": "Enough"} | ({"forced": True} if forced else {})
+    ]
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ async def test_a_cancellation_stops_the_step_and_reaches_neither_retry_nor_fallb
     await world.cancel(run, "No longer needed")
     assert (run.status, run.output, run.fault) == ("cancelled", None, None)
     assert run.paths == world.interrupted == ["f/one/r@1/a"]
-    assert (await run.events())[-1] == ("cancelled", {"reason": "No longer needed"})
+    assert (await run.events())[-1] == ("cancelled", {"flow": "t.Flow", "reason": "No longer needed"})
 
 
 @pytest.mark.parametrize("root", ["WorkCtrlFlow", "InstantCtrlFlow"])

@@ -41,7 +41,7 @@ async def test_the_history_tells_the_whole_story(world):
         ("items.selected", {"path": "each", "count": 1}),
         ("wait.opened", wait | {"config": {"queue": "north"}, "input": "in"}),
         ("wait.closed", wait | {"reason": "signal"}),
-        ("completed", {"output": ["out"]}),
+        ("completed", {"flow": "t.Flow", "output": ["out"]}),
     ]
 
 
@@ -67,7 +67,7 @@ async def test_published_events_are_the_history_numbered_without_gaps_across_a_c
 
 async def test_a_failed_runs_last_event_holds_its_fault(world):
     run = await world.run("<Run #a { src = @fail }>")
-    assert (await run.events())[-1] == ("failed", {"fault": run.fault})
+    assert (await run.events())[-1] == ("failed", {"flow": "t.Flow", "fault": run.fault})
 
 
 async def test_an_event_shows_a_large_value_by_its_hash(world):

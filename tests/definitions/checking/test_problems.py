@@ -189,7 +189,7 @@ ERRORS = {
     "runtime-capability-unavailable": [
         *(
             "‸" + flow(root=root)
-            for root in ("BPCtrlFlow", "AICtrlWorkflow", "EagerDataFlow", "AIDataWorkflow", "Automation")
+            for root in ("AICtrlWorkflow", "EagerDataFlow", "AIDataWorkflow", "Workflow")
         ),
         call("eager-data-flow://a.b", instant),
         call("ai-ctrl-workflow://a.b"),

@@ -8,7 +8,7 @@ from ctrlflow.definitions.limits import Limits
 from ctrlflow.definitions.subjects import Subjects
 from ctrlflow.ports.broker import BrokerUnavailable
 from ctrlflow.ports.brokers.memory import Hub, MemoryBroker
-from ctrlflow.ports.brokers.subject_tree import SubjectTree
+from ctrlflow.definitions.subject_tree import SubjectTree
 
 
 class EagerClock:

@@ -114,9 +114,28 @@ CREATE TABLE messages (
     recipient text COLLATE "C" NOT NULL,
     family text COLLATE "C" NOT NULL,
     message bytea NOT NULL,
-    signal_at bigint
+    signal_at bigint,
+    automatic bigint NOT NULL
 ) WITH (vacuum_truncate = off);
 CREATE INDEX messages_with_signals ON messages (signal_at) WHERE signal_at IS NOT NULL;
+
+CREATE TABLE entries (
+    projection text COLLATE "C" NOT NULL,
+    key text COLLATE "C" NOT NULL,
+    place text COLLATE "C" NOT NULL,
+    rank text COLLATE "C" NOT NULL,
+    uid text COLLATE "C" NOT NULL,
+    seq bigint NOT NULL,
+    PRIMARY KEY (projection, key)
+);
+CREATE INDEX entries_by_place ON entries (place, projection, rank, uid, seq) WHERE place != '';
+
+CREATE TABLE bindings (
+    name text COLLATE "C" PRIMARY KEY,
+    pattern text NOT NULL,
+    revision text NOT NULL,
+    automation bytea NOT NULL
+);
 
 CREATE TABLE seen (
     uid text COLLATE "C" NOT NULL,

@@ -105,9 +105,29 @@ CREATE TABLE messages (
     recipient TEXT NOT NULL,
     family TEXT NOT NULL,
     message BLOB NOT NULL,
-    signal_at INTEGER
+    signal_at INTEGER,
+    automatic INTEGER NOT NULL
 );
 CREATE INDEX messages_with_signals ON messages (signal_at) WHERE signal_at IS NOT NULL;
+
+-- The projections. Each row points at a Fact, and all can be made again from those.
+CREATE TABLE entries (
+    projection TEXT NOT NULL,
+    key TEXT NOT NULL,
+    place TEXT NOT NULL,
+    rank TEXT NOT NULL,
+    uid TEXT NOT NULL,
+    seq INTEGER NOT NULL,
+    PRIMARY KEY (projection, key)
+) WITHOUT ROWID;
+CREATE INDEX entries_by_place ON entries (place, projection, rank, uid, seq) WHERE place != '';
+
+CREATE TABLE bindings (
+    name TEXT PRIMARY KEY,
+    pattern TEXT NOT NULL,
+    revision TEXT NOT NULL,
+    automation BLOB NOT NULL
+);
 
 CREATE TABLE seen (
     uid TEXT NOT NULL,

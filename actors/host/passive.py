@@ -1,24 +1,31 @@
-"""Actors that all runs share. They belong to no family, record no Facts and have no commands."""
+"""Actors that have no commands: all but runs."""
 
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from ctrlflow.actors.host.actor import Turn
+import msgspec
+
+from ctrlflow.actors.host.actor import Projector, Turn
 from ctrlflow.definitions.limits import Limits
 from ctrlflow.definitions.messages import Message, Origin
+from ctrlflow.ports.store import NO_FAMILY, Summary
 
 
-class SharedActor:
+class PassiveActor:
     """Work that is left over after a turn is taken up by a tick, so it is never busy."""
 
     unsettled = False
+    has_companion = False
 
     def __init__(self) -> None:
         self.turn = Turn()
         self.origin = Origin()
 
+    def hear(self, aside: object, origin: Origin, now: int) -> None:
+        raise TypeError("This actor has no companion")
+
     def report(self, command: int, outcome: object, now: int) -> NoReturn:
-        raise TypeError("A shared actor has no commands")
+        raise TypeError("A passive actor has no commands")
 
     def settle(self, now: int) -> None:
         pass
@@ -30,7 +37,22 @@ class SharedActor:
         return ()
 
 
-class SharedKind:
+class Recorder(PassiveActor):
+    """Its Facts are all that it has."""
+
+    class Header(msgspec.Struct, frozen=True):
+        pass
+
+    header = Header()
+
+    def summary(self) -> Summary:
+        return Summary("open", NO_FAMILY, False, None)
+
+
+class PassiveKind:
+    accompanies: str | None = None
+    project: Projector | None = None
+
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
 
@@ -38,4 +60,4 @@ class SharedKind:
         pass
 
     async def perform(self, command: object) -> NoReturn:
-        raise TypeError("A shared actor has no commands")
+        raise TypeError("A passive actor has no commands")

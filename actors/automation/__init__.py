@@ -1,0 +1,1 @@
+"""The binding: a deployed Automation, which fires once for each occurrence."""

@@ -1,0 +1,48 @@
+"""Makes a CloudEvent of what is published. The host drops the repeats before they come here."""
+
+from collections.abc import Sequence
+
+from ctrlflow.actors.fact import lookup
+from ctrlflow.actors.host.actor import Reaction
+from ctrlflow.actors.host.passive import PassiveKind, Recorder
+from ctrlflow.definitions.facts import timestamp
+from ctrlflow.definitions.messages import Message, Publish
+from ctrlflow.definitions.values import encode
+
+
+def event_of(publish: Publish, message: Message) -> bytes:
+    given = {
+        "specversion": "1.0",
+        "id": publish.id or message.id,
+        "source": publish.source,
+        "type": message.to,
+        "subject": publish.subject,
+        "time": publish.time or timestamp(message.at),
+        "depth": message.origin.depth,
+        "data": publish.data,
+        "causationid": message.cause,
+        "traceparent": message.origin.traceparent,
+    }
+    known = {name: value for name, value in given.items() if value is not None}
+    return encode(known | {name: value for name, value in publish.extensions.items() if name not in known})
+
+
+class FactActor(Recorder):
+    def receive(self, message: Message, now: int) -> None:
+        if isinstance(message.body, Publish):
+            self.turn.reactions.append(
+                Reaction(message.origin, event=(message.to, event_of(message.body, message)))
+            )
+
+
+class FactKind(PassiveKind):
+    name = "fact"
+    header_type = Recorder.Header
+    part_type = None
+    project = staticmethod(lookup.project)
+
+    def create(self, id: str, uid: str) -> FactActor:
+        return FactActor()
+
+    async def restore(self, id: str, uid: str, header: object, parts: Sequence[object]) -> FactActor:
+        return FactActor()

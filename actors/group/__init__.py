@@ -1,0 +1,1 @@
+"""The group: people among whom any may decide the tasks that it holds."""

@@ -1,0 +1,22 @@
+from ctrlflow.actors.run.inputs import duration, excluded, owner
+from ctrlflow.actors.run.logic import Context, Logic, Next, Suspend
+from ctrlflow.actors.run.state import Consulting, Frame
+from ctrlflow.actors.task.asides import Terms
+from ctrlflow.definitions import plan
+
+
+class TaskStep(Logic[plan.TaskStep]):
+    def begin(self, frame: Frame, run: Context) -> Next:
+        child = self.statement.task
+        return Suspend(Consulting(child.id, {task.id: _terms(task, frame) for task in child.tasks()}))
+
+
+def _terms(task: plan.Task, frame: Frame) -> Terms:
+    return Terms(
+        None if task.owner is None else owner(task.owner, frame),
+        tuple(user for given in task.exclude for user in excluded(given, frame)),
+        None if task.due_ms is None else duration(task.due_ms, "dueMs", 1, frame),
+        None
+        if task.remind_every_ms is None
+        else duration(task.remind_every_ms, "remindEveryMs", plan.LEAST_PERIOD_MS, frame),
+    )

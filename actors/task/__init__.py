@@ -1,0 +1,1 @@
+"""The task space: one run's human tasks."""

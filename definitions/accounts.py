@@ -1,0 +1,32 @@
+"""Accounts: `user:ana` and `group:finance`, by which tasks name people."""
+
+import unicodedata
+from typing import Literal
+
+from ctrlflow.definitions.diagnostics import shorten
+from ctrlflow.definitions.errors import CtrlflowError
+
+LONGEST_NAME = 200
+
+Sort = Literal["user", "group"]
+
+
+def read_account(given: object, only: Sort | None = None) -> str:
+    """With no prefix, it is of the `only` sort, or else a user. Raises CtrlflowError `invalid-account`."""
+    sorts = (only,) if only else ("user", "group")
+    if isinstance(given, str):
+        # One name typed on two keyboards must be one person.
+        sort, colon, name = unicodedata.normalize("NFC", given.strip()).partition(":")
+        sort, name = (sort, name.strip()) if colon else (sorts[0], sort)
+        if sort in sorts and 0 < len(name) <= LONGEST_NAME and all(map(_is_visible, name)):
+            return f"{sort}:{name}"
+    forms = " or ".join(f"{sort}:NAME" for sort in sorts)
+    raise CtrlflowError(
+        "invalid-account",
+        f"{shorten(repr(given))} names no {' or '.join(sorts)}. "
+        f"Write {forms}, with a name of up to {LONGEST_NAME} printable characters.",
+    )
+
+
+def _is_visible(character: str) -> bool:
+    return character.isprintable() or character in "\u200c\u200d"  # joiners are part of Persian names

@@ -1,0 +1,205 @@
+"""Checks an Automation: its On, its When and its Then."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+from ctrlflow.definitions.automation import Automation, Then
+from ctrlflow.definitions.checking.calls import read_flow_ref
+from ctrlflow.definitions.checking.config import Resolver
+from ctrlflow.definitions.checking.documents import Documents
+from ctrlflow.definitions.checking.fact_refs import SCHEMES, all_of, template
+from ctrlflow.definitions.checking.header import METADATA, check_header, use_config
+from ctrlflow.definitions.checking.profiles import ROOTS, RUNNABLE, a
+from ctrlflow.definitions.checking.reading import Reader
+from ctrlflow.definitions.checking.schedule import check_schedule
+from ctrlflow.definitions.checking.scope import Call
+from ctrlflow.definitions.conditions import All, Condition
+from ctrlflow.definitions.diagnostics import Report, shorten, suggest
+from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.fact_types import OURS, OWN_TYPES, check_pattern, check_type, matches
+from ctrlflow.definitions.limits import Limits
+from ctrlflow.definitions.paths import describe, is_reference, whole_number
+from ctrlflow.definitions.schedules import Schedule
+from ctrlflow.definitions.values import encode
+from ctrlflow.definitions.xnl.tree import Element
+
+Attributes = dict[str, Any]
+
+_UNAVAILABLE = ("Notify", "CreateIssue", "SubmitResult")
+_FOR_SCHEDULES = ("timezone", "catchUp", "overlap")
+
+
+def check_automation(
+    root: Element, documents: Documents, calls: list[Call], limits: Limits, report: Report
+) -> Automation:
+    """Adds the flow that it starts to `calls`."""
+    resolver = Resolver(limits, report)
+    reader = Reader(root, resolver, report)
+    use_config(reader, documents, resolver)
+    version = check_header(root, limits, report)
+    for tag in ("Config", "ConfigDef"):
+        reader.child(tag)
+    on = _section(reader, "On", '<On { fact = "order.placed" }>')
+    fact, schedule, dedupe_key = _on(on) if on else (None, None, None)
+    when = _when(reader)
+    then, effect = _then(_section(reader, "Then", "<Then [ <StartFlow { … }> ]>"), calls)
+    reader.finish(metadata=METADATA)
+    automation = Automation(root.id or "", version, then, effect, fact, schedule, dedupe_key, when)
+    if on and not report.failed:
+        _check_together(automation, on)
+    return automation
+
+
+def _section(root: Reader, tag: str, example: str) -> Reader | None:
+    if element := root.child(tag):
+        return root.reader(element)
+    root.report.error(
+        root.element, "invalid-automation", f"Automation has no {tag}", f"Add {example} to its ()."
+    )
+    return None
+
+
+def _on(on: Reader) -> tuple[str | None, Schedule | None, Any]:
+    triggers = [name for name in ("fact", "cron", "everyMs") if on.has(name)]
+    if len(triggers) != 1:
+        message = f"On has {' and '.join(triggers) or 'nothing to react to'}"
+        on.report.error(on.element, "invalid-automation", message, "Give it one of fact, cron and everyMs.")
+    listens = "fact" in triggers
+    for name in _FOR_SCHEDULES if listens else ("dedupeKey",):
+        if on.has(name):
+            message = f"{name} is for {'a schedule' if listens else 'Facts'}"
+            on.report.error(on.place(name), "invalid-automation", message, "Remove it.")
+    read = (_pattern(on), None, _dedupe_key(on)) if listens else (None, check_schedule(on), None)
+    on.finish()
+    return read
+
+
+def _pattern(on: Reader) -> str | None:
+    pattern, place = on.string("fact", code="invalid-fact-type"), on.place("fact")
+    if pattern is None:
+        return None
+    try:
+        check_pattern(pattern)
+    except CtrlflowError as error:
+        on.report.refusal(place, "invalid-fact-type", error)
+        return None
+    if pattern.lower().startswith(OURS) and not any(matches(pattern, type) for type in OWN_TYPES):
+        sent_as = pattern.removeprefix(f"{OURS}fact.")
+        remedy = suggest(pattern, OWN_TYPES, "Give one such as ctrlflow.task.overdue or ctrlflow.run.failed.")
+        remedy = remedy if sent_as == pattern else f"That is its subject. Give only its type, {sent_as}."
+        on.report.error(place, "invalid-fact-type", f"No Fact has the type {shorten(pattern)}", remedy)
+    return pattern
+
+
+def _dedupe_key(on: Reader) -> Any:
+    given = template(on, "dedupeKey")
+    if given and b'"fact://' not in encode(given):
+        message = "This dedupeKey is the same for every Fact, so the Automation fires only once, ever"
+        remedy = 'Take it from the Fact, as in "fact://data/orderId".'
+        on.report.warning(on.place("dedupeKey"), "constant-dedupe-key", message, remedy)
+    return given.get("dedupeKey")
+
+
+def _when(root: Reader) -> Condition:
+    element = root.child("When")
+    if element is None:
+        # Ignoring a misspelt or misplaced condition would fire on everything.
+        for tag, child in root.element.children.items():
+            if tag not in ("On", "Then", "Config", "ConfigDef"):
+                root.child(tag)
+                message, remedy = f"Automation takes no {shorten(tag)}", "Put conditions in <When [ … ]>."
+                root.report.error(child, "invalid-automation", message, remedy)
+        return All()
+    when = root.reader(element)
+    condition = all_of(when)
+    if not element.body:
+        remedy = "Write <When [ <Check { … }> ]>, or remove it."
+        root.report.error(element, "invalid-condition", "When has nothing in its []", remedy)
+    when.finish()
+    return condition
+
+
+def _then(then: Reader | None, calls: list[Call]) -> tuple[Then, Attributes]:
+    chosen: tuple[Then, Attributes] = ("Cancel", {})
+    if then is None:
+        return chosen
+    for effect in then.members((*_EFFECTS, *_UNAVAILABLE), "invalid-automation"):
+        tag = effect.element.tag
+        if tag in _EFFECTS:
+            chosen = cast(Then, tag), _EFFECTS[tag](effect, calls)
+        else:
+            effect.allow(*effect.element.attributes)
+            then.report.unavailable(effect.element, tag, f"Use {', '.join(_EFFECTS)}.")
+    if len(then.element.body) != 1:
+        message = f"Then has {len(then.element.body)} effects"
+        remedy = "Give it one. For several, start a flow, or write an Automation for each."
+        then.report.error(then.element, "invalid-automation", message, remedy)
+    then.finish()
+    return chosen
+
+
+def _start_flow(effect: Reader, calls: list[Call]) -> Attributes:
+    call = read_flow_ref(effect)
+    if call and ROOTS[call.profile].profile is None:
+        effect.report.unavailable(call.place, a(call.profile), f"Start {RUNNABLE}.")
+    elif call:
+        calls.append(call)
+    names = _names(effect, id=None, idPrefix=None, scope=None)
+    return {"flow": call.flow if call else "", **names, **template(effect, "input")}
+
+
+def _signal(effect: Reader, calls: list[Call]) -> Attributes:
+    names = _names(effect, run=None, idPrefix=None, signalKind='"job.completed"', signalKey='"my-job"')
+    return names | template(effect, "payload") | template(effect, "fault")
+
+
+def _cancel(effect: Reader, calls: list[Call]) -> Attributes:
+    return _names(effect, run='"fact://data/orderId"', idPrefix=None, reason=None)
+
+
+def _emit_fact(effect: Reader, calls: list[Call]) -> Attributes:
+    names = _names(effect, type='"order.large"', subject=None)
+    if "type" in names and not is_reference(names["type"], SCHEMES):
+        try:
+            check_type(names["type"])
+        except CtrlflowError as error:
+            effect.report.refusal(effect.place("type"), "invalid-fact-type", error)
+    return names | template(effect, "data")
+
+
+def _names(effect: Reader, **examples: str | None) -> Attributes:
+    """Attributes that are text or a reference. One with an example is required."""
+    names: Attributes = {}
+    for name, example in examples.items():
+        for given in template(effect, name, example).values():
+            if isinstance(given, str) and given:
+                names[name] = given
+            elif (number := whole_number(given)) is not None:
+                names[name] = str(number)
+            else:
+                remedy = 'Give a string that is not empty, or a reference such as "fact://data/id".'
+                message = f"{name} is {describe(given)}"
+                effect.report.error(effect.place(name), "invalid-attribute", message, remedy)
+    return names
+
+
+def _check_together(automation: Automation, on: Reader) -> None:
+    if automation.schedule and automation.schedule.overlap == "skip" and automation.then != "StartFlow":
+        message = f"overlap is about the run that the last tick started, and {automation.then} starts none"
+        on.report.error(on.place("overlap"), "invalid-automation", message, "Remove it.")
+    caused = [automation.effect["type"]] if automation.then == "EmitFact" else []
+    if automation.then == "StartFlow":
+        caused = [f"{OURS}run.{what}" for what in ("started", "step.completed", "completed", "failed")]
+    heard = [type for type in caused if automation.fact and matches(automation.fact, type)]
+    if heard and automation.when == All():
+        message = f"Its own effect can lead to {shorten(heard[0])}, which would fire it again"
+        remedy = "Listen to fewer types, or add a When that leaves its own out."
+        on.report.warning(on.place("fact"), "automation-loop", message, remedy)
+
+
+_EFFECTS: dict[str, Callable[[Reader, list[Call]], Attributes]] = {
+    "StartFlow": _start_flow,
+    "Signal": _signal,
+    "Cancel": _cancel,
+    "EmitFact": _emit_fact,
+}

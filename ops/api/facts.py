@@ -1,0 +1,33 @@
+"""Publishes a Fact."""
+
+from typing import Any
+
+from ctrlflow.actors.fact.lookup import find_fact
+from ctrlflow.actors.host.surroundings import Surroundings
+from ctrlflow.definitions.fact_types import check_type
+from ctrlflow.definitions.messages import Message, Publish
+from ctrlflow.definitions.outside_facts import PLAIN_SOURCE, read_fact
+from ctrlflow.ops.api.courier import Courier
+from ctrlflow.ports.store import NO_FAMILY
+
+
+class Facts:
+    def __init__(self, around: Surroundings, courier: Courier) -> None:
+        self._around = around
+        self._courier = courier
+
+    async def publish(self, request: dict[str, Any]) -> object:
+        """The request is a CloudEvent that may leave out all but its type."""
+        event = {"specversion": "1.0", "id": self._around.ids.new(), "source": PLAIN_SOURCE} | request
+        type = check_type(event.get("type"))
+        fact = read_fact(type, event, self._around.limits)
+        status = "duplicate"
+        if not await find_fact(fact.id or "", fact.source, type, self._around.store):
+            status = "stored" if await self.deliver(type, fact) else "pending"
+        return {"id": fact.id, "source": fact.source, "type": type, "status": status}
+
+    async def deliver(self, type: str, fact: Publish) -> bool:
+        around = self._around
+        return await self._courier.deliver(
+            Message(around.ids.new(), "fact", type, around.clock.now(), fact, NO_FAMILY)
+        )

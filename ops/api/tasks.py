@@ -1,0 +1,142 @@
+"""The operations on human tasks."""
+
+from msgspec import Raw
+
+from ctrlflow.actors.group.membership import accounts_of
+from ctrlflow.actors.host.snapshots import read_snapshot
+from ctrlflow.actors.host.surroundings import Surroundings
+from ctrlflow.actors.run.actor import run_not_found
+from ctrlflow.actors.task.facts import ALL_HELD, BY_RUN, INBOX, key_of, place_of
+from ctrlflow.actors.task.kind import SpaceKind
+from ctrlflow.definitions.accounts import read_account
+from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.limits import Limits, setting
+from ctrlflow.definitions.messages import Message, Operate
+from ctrlflow.definitions.outside import check_id
+from ctrlflow.definitions.paths import describe
+from ctrlflow.definitions.task_operations import DECISIONS, HELD, OPERATIONS
+from ctrlflow.definitions.values import decode, to_value
+from ctrlflow.ops.api import requests
+from ctrlflow.ops.api.courier import Courier
+from ctrlflow.ops.api.lists import Json, page_of
+
+_PAGE = 1000
+
+
+class Tasks:
+    def __init__(self, around: Surroundings, courier: Courier) -> None:
+        self._around = around
+        self._store = around.store
+        self._courier = courier
+
+    async def list_tasks(self, request: requests.ListTasks) -> object:
+        who = None if request.who is None else read_account(request.who)
+        accounts = await accounts_of(who, self._store) if who else []
+
+        def wanted(fact: Json) -> bool:
+            task = fact["data"]
+            return not who or (
+                task["status"] in HELD and task["holder"] in accounts and who not in task["exclude"]
+            )
+
+        if request.run is not None:
+            projection, places = BY_RUN, [place_of(request.run)]
+        else:
+            projection, places = (INBOX, accounts) if who else (ALL_HELD, [ALL_HELD])
+        facts, cursor = await page_of(self._store, projection, places, request, wanted=wanted)
+        if request.run is not None and not facts:
+            await self._refuse_unknown(request.run)
+        return {"tasks": [_shown(fact) for fact in facts], "next": cursor}
+
+    async def history(self, request: requests.TaskHistory) -> object:
+        await self._refuse_unknown(request.run)
+        after = requests.number_of(request.cursor)
+        space = await self._store.find(("task", request.run))
+        events = await self._store.history(space.uid, after, request.limit + 1) if space else []
+        cursor = str(after + request.limit) if len(events) > request.limit else None
+        return {"events": [Raw(event) for event in events[: request.limit]], "next": cursor}
+
+    async def operate(self, operation: str, request: requests.Operate) -> object:
+        around, run = self._around, request.run
+        body = read_operation(operation, request, around.limits)
+        await self._refuse_unknown(run)
+        message = Message(around.ids.new(), "task", run, around.clock.now(), body, run)
+        before = await self._rehearse(message)
+        if not await self._courier.deliver(message):
+            return {"run": run, "taskId": request.task_id, "status": "pending"}
+        return _shown(await self._fact_of(message, body, before))
+
+    async def _rehearse(self, message: Message) -> int:
+        """On a copy of the space, so that a person's mistake leaves no dead letter. The space itself still
+        has the last word. Returns the number of its latest Fact."""
+        store, run, kind = self._store, message.to, SpaceKind(self._store, self._around.limits)
+        await self._courier.catch_up()
+        overtaken = await store.is_waiting(recipient=("run", run)) or await store.is_waiting(
+            recipient=("task", run)
+        )
+        await kind.prepare([message])
+        space, seq = kind.create(run, ""), 0
+        for stored in await store.load([("task", run)]):
+            snapshot = await read_snapshot(stored, kind.header_type, kind.part_type, store)
+            space, seq = await kind.restore(run, "", snapshot.header, snapshot.parts), snapshot.seq
+        try:
+            space.receive(message, message.at)
+        except CtrlflowError:
+            row = await store.find(("run", run))
+            if not (overtaken or (row and await store.seen([(row.uid, message.dedupe_key or "")]))):
+                raise
+        return seq
+
+    async def _fact_of(self, message: Message, body: Operate, after: int) -> Json:
+        """The task as the operation left it, though its next round may have begun. For a repeat, as it is."""
+        space = await self._store.find(("task", message.to))
+        while space and (events := await self._store.history(space.uid, after, _PAGE)):
+            after += len(events)
+            for fact in map(decode, events):
+                if fact.get("causationid") == message.id and fact["data"]["decision"]:
+                    return dict(fact)
+        key = key_of(message.to, body.task)
+        for event in await self._store.keyed(BY_RUN, key, key, 1):
+            return dict(decode(event))
+        raise CtrlflowError(
+            "task-not-found", f"The id {body.id!r} was used for another task. Give a new one."
+        )
+
+    async def _refuse_unknown(self, run: str) -> None:
+        address = ("run", check_id(run, self._around.limits))
+        if not await self._store.find(address):
+            await self._courier.catch_up()
+            if not (await self._store.is_waiting(recipient=address) or await self._store.find(address)):
+                raise run_not_found(run)
+
+
+def read_operation(operation: str, request: requests.Operate, limits: Limits) -> Operate:
+    transition = OPERATIONS[operation]
+
+    def invalid(cause: str) -> CtrlflowError:
+        return CtrlflowError("invalid-request", f"To {operation} a task, {cause}.")
+
+    if request.who is None and "operator" not in transition.by:
+        raise invalid("say who does it, as in --as user:ana")
+    if transition.names_account != (request.to is not None):
+        raise invalid("say to whom, as in --to user:bo" if transition.names_account else "leave `to` out")
+    if request.data is not None and operation not in DECISIONS:
+        raise invalid("leave the data out: only a decision has any")
+    if not isinstance(request.data, dict | None):
+        message = f'The data is {describe(request.data)}. Give an object, as in {{"amount": 120}}.'
+        raise CtrlflowError("invalid-form", message)
+    data = to_value(request.data, "The data", limits, "invalid-form")
+    if len(data.json) > limits.max_decision_bytes:
+        raise CtrlflowError(
+            "value-too-large",
+            f"The data is {len(data.json):,} bytes as JSON, and the limit is {limits.max_decision_bytes:,}. "
+            f"Keep it elsewhere and give its address, or raise {setting('max_decision_bytes')}.",
+        )
+    who = None if request.who is None else read_account(request.who, "user")
+    to = None if request.to is None else read_account(request.to)
+    return Operate(request.task_id, operation, who, to, request.comment, data.raw, request.round, request.id)
+
+
+def _shown(fact: Json) -> Json:
+    task = {name: value for name, value in fact["data"].items() if name not in ("previousHolder", "reason")}
+    return task | {"updatedAt": fact["time"]}

@@ -1,0 +1,79 @@
+"""Events, for people to read."""
+
+from ctrlflow.ops.api.calls import Json
+from ctrlflow.ops.cli.output import as_json, cut, one_line
+
+_DETAIL_WIDTH = 100
+
+
+def event_line(event: Json, *, with_id: bool = False) -> str:
+    what, data = event["type"].removeprefix("ctrlflow.").removeprefix("run."), event["data"]
+    if "seq" not in event:  # not the runtime's own, so its data can be anything
+        subject, what, details = (
+            event.get("subject", event["id"]),
+            event["type"],
+            [cut(as_json(data), _DETAIL_WIDTH)],
+        )
+    elif "omittedBytes" in data:
+        subject, details = event["subject"], []
+    elif what.startswith("task."):
+        subject, details = event["subject"], [data["taskId"], _task_detail(data)]
+    elif what.startswith(("automation.", "group.")):
+        subject, details = event["subject"], [data.get("user") or cut(firing_text(data), _DETAIL_WIDTH)]
+    else:
+        subject, details = event["subject"], [data.get("path"), cut(_detail(what, data), _DETAIL_WIDTH)]
+    parts = [event["time"], subject if with_id else "", f"{event.get('seq', ''):>3}", f"{what:<18}", *details]
+    return one_line("  ".join(filter(None, parts))).rstrip()
+
+
+def firing_text(firing: Json) -> str:
+    """Its effect, or why there was none."""
+    if firing.get("code"):
+        return f"{firing['code']}: {firing['message']}"
+    if not (effect := firing.get("effect")):
+        return "a large effect" if "effectRef" in firing else ""
+    named = [effect[name] for name in ("then", "flow", "type", "signalKind", "signalKey") if name in effect]
+    return " ".join(named) + (f", run {effect['run']}" if "run" in effect else "")
+
+
+def _task_detail(task: Json) -> str:
+    if not (decision := task["decision"]):
+        return str(task.get("reason") or f"with {task['holder'] or 'nobody'}")
+    parts = [f"by {decision['operator'] or 'an operator'}"]
+    parts += [f"now with {task['holder']}"] * ("previousHolder" in task)
+    parts += [as_json(decision[name]) for name in ("comment", "data") if decision[name] is not None]
+    return ", ".join(parts)
+
+
+def _detail(what: str, data: Json) -> str:
+    if fault := data.get("fault", data if "code" in data else None):
+        return f"{fault.get('code')}: {fault.get('message')}"
+    if what == "wait.opened":
+        return awaited(data)
+    if what == "signal.kept":
+        return f"{data['signalKind']} {data['signalKey']}"
+    if what == "handler.started":
+        return f"on {data['on']}"
+    if what == "restarted":
+        return f"generation {data['generation']}"
+    if what == "items.selected":
+        return str(data["count"])
+    for name in ("flow",) if what == "started" else ("reason",):
+        if data.get(name):
+            return str(data[name])
+    return next((as_json(data[name]) for name in ("output", "answer") if name in data), "")
+
+
+def awaited(wait: Json) -> str:
+    if wait["kind"] == "child":
+        return f"the child run {wait['child']}"
+    if wait["kind"] == "task":
+        return f"the task {wait['taskId']}"
+    if wait["kind"] == "limit":
+        return f"a slot of the limit {wait['limit']}"
+    what = (
+        f"the {'correlated ' if wait.get('correlate') else ''}signal {wait['signalKind']} {wait['signalKey']}"
+        if wait["signalKind"]
+        else f"its {wait['kind']}"
+    )
+    return f"{what}, until {wait['deadline']}" if wait["deadline"] else what

@@ -1,0 +1,36 @@
+"""`fact publish`."""
+
+from argparse import Namespace
+
+from ctrlflow.ops.cli.command import FINE, Argument, command
+from ctrlflow.ops.cli.connection import connect_to_existing
+from ctrlflow.ops.cli.options import read_json, settings_of, text
+from ctrlflow.ops.cli.output import Output, one_line
+from ctrlflow.ops.cli.run import carry_on_the_moved
+
+_TOLD = {
+    "stored": "Published {type}, with the id {id}.",
+    "duplicate": "A Fact {type} with the id {id} is stored already, so this one is dropped.",
+    "pending": "The Fact {id} is stored, and goes on when a worker reads it.",
+}
+
+
+@command(
+    Argument("type", "dotted words, as order.placed", metavar="TYPE", type=text),
+    Argument("--payload", "its data, or a whole CloudEvent: JSON, @file or -", metavar="J"),
+    Argument("--id", "each id is taken only once from a source (default: a new one)", type=text),
+    Argument("--source", "the system that it comes from (default: /outside)", metavar="S", type=text),
+    Argument("--subject", "what it is about", metavar="S", type=text),
+)
+async def publish(given: Namespace, out: Output) -> int:
+    settings = settings_of(given)
+    payload = read_json("--payload", given.payload, settings.limits)
+    event = payload if isinstance(payload, dict) and "specversion" in payload else {"data": payload}
+    typed = {
+        name: value for name in ("id", "source", "subject") if (value := getattr(given, name)) is not None
+    }
+    async with connect_to_existing(settings, out) as calls:
+        fact = await calls.publish(given.type, event | typed)
+        lines = [one_line(_TOLD[fact["status"]].format(**fact)), *await carry_on_the_moved(calls, given, out)]
+    out.answer(fact, "\n".join(lines))
+    return FINE
