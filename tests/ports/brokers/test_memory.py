@@ -5,10 +5,10 @@ import sys
 import pytest
 
 from ctrlflow.definitions.limits import Limits
+from ctrlflow.definitions.subject_tree import SubjectTree
 from ctrlflow.definitions.subjects import Subjects
 from ctrlflow.ports.broker import BrokerUnavailable
 from ctrlflow.ports.brokers.memory import Hub, MemoryBroker
-from ctrlflow.definitions.subject_tree import SubjectTree
 
 
 class EagerClock:
