@@ -278,7 +278,10 @@ class World:
         if await store.is_quiet(now):
             return True
         async with term.host.between_turns:
+            # The store first: while it is read, what the last turn has stopped hears of that.
             active = term.host.residents.active
+            if await store.backlog() or await store.due(term.lease, now, 1):
+                return False
             held = {task for task, (_, released) in self._held.items() if not released.done()}
             delayed = sum(task.get_name() == instant.TASK_NAME for task in self.clock.sleepers())
             tasks = {task for run in active for task in run.tasks.values()}
@@ -288,8 +291,6 @@ class World:
             return not (
                 len(tasks - held) > delayed + lingering
                 or any(run.actor.unsettled for run in active)
-                or await store.backlog()
-                or await store.due(term.lease, now, 1)
                 or (len(active) < around.limits.max_active_runs and await store.stranded(term.lease, "", 1))
             )
 
