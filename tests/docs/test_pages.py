@@ -16,7 +16,10 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/subjects.md", "docs/python.md", "docs/operations.md"])
+@pytest.mark.parametrize(
+    "page",
+    ["README.md", *(f"docs/{n}.md" for n in ("subjects", "python", "operations", "tasks", "automations"))],
+)
 async def test_the_examples_do_as_they_say(page, tmp_path):
     assert await follow(page, tmp_path)
 
