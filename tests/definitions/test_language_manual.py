@@ -15,4 +15,4 @@ def test_the_examples_load_and_show_every_statement(tmp_path):
     loaded = load([tmp_path])
     assert (loaded.given, loaded.diagnostics) == (["shop.Fulfil", "shop.Quote", "shop.Subscribe"], [])
     shown = set(re.findall(r"<(\w+)", "".join(examples.values())))
-    assert RULES.keys() - shown == {"TaskStep", "RunBlock"}
+    assert RULES.keys() - shown == {"TaskStep", "RunBlock"}  # tasks.md runs the first

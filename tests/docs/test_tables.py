@@ -1,5 +1,6 @@
 """The manual's tables, against the product."""
 
+import asyncio
 import inspect
 import re
 from collections import defaultdict
@@ -9,8 +10,12 @@ import pytest
 
 import ctrlflow
 from ctrlflow import Client, CtrlflowError, Engine
+from ctrlflow.actors.automation.firings import STATUSES
+from ctrlflow.definitions.conditions import TESTS
+from ctrlflow.definitions.fact_types import OWN_TYPES
 from ctrlflow.definitions.limits import Limits, setting
 from ctrlflow.definitions.messages import PARTITIONS
+from ctrlflow.definitions.task_operations import OPERATIONS
 from ctrlflow.ops.api.calls import connect
 from ctrlflow.ops.settings import Options, read_settings
 from ctrlflow.ports.store import INGRESS
@@ -18,7 +23,7 @@ from tests.support.nats import refusal
 from tests.support.pages import ROOT
 from tests.support.xnl import flow, write
 
-UNITS = {"": 1, "MiB": 2**20, "minutes": 60_000, "hours": 3_600_000, "days": 86_400_000}
+UNITS = {"": 1, "KiB": 2**10, "MiB": 2**20, "minutes": 60_000, "hours": 3_600_000, "days": 86_400_000}
 STEPS = """
 import asyncio
 async def same(runtime, input, config): return input
@@ -57,6 +62,17 @@ STUCK = """
     <Run #first { src = "vfs://./steps.py#same" }> <Run #broken { src = "vfs://./steps.py#broken" }>
   ]>
 ]> )>
+"""
+TASKS = """<TaskSpace [ <TaskGroup #all [
+  <Task #a { ownerAccount = "ana" dueMs = 1 remindEveryMs = 100 }>
+  <Task #b { ownerAccount = "ana" }> <Task #c { ownerAccount = "ana" }> <Task #d { ownerAccount = "ana" }>
+]> ]>"""
+ASKING = """
+<Automation #t.Ask apiVersion="depa.flows/v1" version="1" (
+  <On { fact = "asked" }>
+  <When [ <Check { value = "fact://data/id" exists = true }> ]>
+  <Then [ <StartFlow { flow = "bp-ctrl-flow://t.People" id = "fact://data/id" }> ]>
+)>
 """
 
 
@@ -100,12 +116,72 @@ async def test_every_verb(tmp_path):
     assert first_column("subjects.md", "Verb") == set(offered.rstrip(".").split(", "))
 
 
+def test_every_operation_on_a_task():
+    stated = {
+        name.strip("`"): (tuple(legal_in.split(", ")), to or None, fact.strip("`"), tuple(by.split(", ")))
+        for name, legal_in, to, by, fact in table("tasks.md", "Operation")
+    }
+    assert stated == {name: each[:4] for name, each in OPERATIONS.items()}
+
+
+def test_every_test_of_a_check_and_status_of_a_firing():
+    assert first_column("automations.md", "Test") == TESTS.keys()
+    assert first_column("automations.md", "Status") == set(STATUSES)
+
+
+def test_every_event_but_a_skip_can_be_listened_to():
+    stated = first_column("subjects.md", "Type, after `ctrlflow.`") - {"automation.skipped"}
+    assert {f"ctrlflow.{type}" for type in stated} == set(OWN_TYPES)
+
+
+async def ask_people(engine):
+    """Brings about every event of a task, a group and a binding. Returns what the lists show."""
+    await engine.add_member("staff", "bo")
+    await engine.remove_member("staff", "bo")
+    await engine.pause_automation("t.Ask")
+    await engine.publish("asked", {"id": "late"})
+    await listed(lambda: engine.firings("t.Ask"), 1)
+    await engine.resume_automation("t.Ask")
+    for data in ({}, {"id": None}, {"id": "people"}):
+        await engine.publish("asked", data)
+    firing, *_ = await listed(lambda: engine.firings("t.Ask"), 4)
+    await listed(lambda: (run async for run in engine.list(flow="t.People")), 1)
+    await listed(lambda: (e async for e in engine.task_history("people") if "reminder" in e["type"]), 1)
+    await engine.operate_task("people", "a", "delegate", who="ana", to="bo")
+    await engine.operate_task("people", "a", "reactivate")
+    await engine.operate_task("people", "d", "reassign", to="bo")
+    for id, operation in (("a", "complete"), ("b", "forward"), ("c", "refuse")):
+        task = await engine.operate_task("people", id, operation, who="ana")
+    run = await engine.result("people")
+    await engine.remove_automation("t.Ask")
+    await listed(
+        lambda: (e async for e in stored_events(engine) if e["type"].endswith("automation.removed")), 1
+    )
+    return task, firing, run.output
+
+
+async def listed(read, count):
+    while len(found := [each async for each in read()]) < count:
+        await asyncio.sleep(0.01)
+    return found
+
+
+async def stored_events(engine):
+    for _, _, event in await engine._station.around.store.facts([INGRESS, *range(PARTITIONS)], 0, 1000):
+        yield msgspec.json.decode(event)
+
+
 async def test_every_event_and_its_data(tmp_path):
     child = flow('<ExternalJob #job { signalKind = "job" signalKey = "done" }>', name="t.Child")
     write(tmp_path, {"flows/all.xnl": flow(EVERYTHING), "flows/child.xnl": child, "flows/steps.py": STEPS})
     write(tmp_path, {"flows/ever.xnl": flow(FOR_EVER, name="t.Ever")})
     write(tmp_path, {"flows/stuck.xnl": flow(STUCK, name="t.Stuck")})
+    people = flow(
+        '<TaskStep #ask { task = "task-space://#all" }>', root="BPCtrlFlow", name="t.People", children=TASKS
+    )
+    write(tmp_path, {"flows/people.xnl": people, "flows/asking.xnl": ASKING})
     async with Engine(tmp_path / "flows", data=tmp_path / "data") as engine:
+        task, firing, output = await ask_people(engine)
         await engine.set_limit("api")
         await engine.start("t.Flow", id="all", scope="a")
         async for event in engine.watch("all"):
@@ -124,16 +200,23 @@ async def test_every_event_and_its_data(tmp_path):
                 await engine.cancel("stuck", force=True)
         with pytest.raises(CtrlflowError):
             await engine.start("t.Missing")
-        stored = await engine._station.around.store.facts([INGRESS, *range(PARTITIONS)], 0, 1000)
-    events = [msgspec.json.decode(event) for _, _, event in stored]
+        events = [event async for event in stored_events(engine) if "seq" in event]
     fields = defaultdict(set)
     for event in events:
         fields[event["type"].removeprefix("ctrlflow.")] |= event["data"].keys()
     wait = {"path", "kind", "signalKind", "signalKey", "resumeToken", "deadline"}
-    wait |= {"child", "limit", "correlate"}
-    values = {"ExternalJob", "signal", "cancelled", "granted", "refused"}
-    assert fields == {
-        type.strip("`"): set(names(data)) - values | (wait if "The wait" in data else set())
-        for type, _, data in table("subjects.md", "Type, after `ctrlflow.`")
+    wholes = {
+        "The wait": wait | {"child", "limit", "correlate", "taskId"},
+        "The task": first_column("tasks.md", "Field of a task"),
+        "The firing": first_column("automations.md", "Field of a firing"),
     }
+    values = {"ExternalJob", "signal", "cancelled", "granted", "refused", "decided"}
+    assert fields == {
+        type: (set(names(data)) - values).union(*(wholes[whole] for whole in wholes if whole in data))
+        for types, _, data in table("subjects.md", "Type, after `ctrlflow.`")
+        for type in names(types)
+    }
+    assert task.keys() == wholes["The task"] | {"updatedAt"}
+    assert firing.keys() == wholes["The firing"] | {"at", "depth"}
+    assert output.keys() == first_column("tasks.md", "Output")
     assert set().union(*events) | {"traceparent"} == first_column("subjects.md", "Field")
