@@ -17,10 +17,11 @@ from ctrlflow.ops.chaos.evidence import gather
 from ctrlflow.ops.chaos.faults import FAULTS, WIPE, Missed
 from ctrlflow.ops.chaos.judge import Violation, judge
 from ctrlflow.ops.chaos.ledger import Entry, Executed, Revived, Struck
+from ctrlflow.ops.chaos.people import Deciders, redeploy
 from ctrlflow.ops.chaos.report import Report, summarise
 from ctrlflow.ops.chaos.rig import Rig
 from ctrlflow.ops.chaos.senders import Senders
-from ctrlflow.ops.chaos.workload import FIRST_STEP, FLOWS, LAST_STEP
+from ctrlflow.ops.chaos.workload import FIRST_STEP, FLOWS, LAST_STEP, PEOPLE, REVIEWERS, is_review, names
 from ctrlflow.ops.client import Client
 from ctrlflow.ops.doctor import find_stuck
 from ctrlflow.ops.settings import read_settings
@@ -38,6 +39,7 @@ class Experiment:
         self._plan = rig.plan
         self._kinds = kinds
         self._senders = Senders(rig.connections, rig.ledger, rig.plan.seed)
+        self._deciders = Deciders(rig.connections, rig.ledger, rig.plan.seed)
         self._entries: list[Entry] = []
         self._begun: set[str] = set()
         self._finished: set[str] = set()
@@ -46,11 +48,14 @@ class Experiment:
 
     async def run(self) -> Report:
         rig, failures = self._rig, []
-        watching = asyncio.create_task(rig.roster.watch(rig.connections[0]))
+        watching = [asyncio.create_task(rig.roster.watch(rig.connections[0]))]
         try:
             await self._recover()
             async with Client(nats=",".join(rig.urls())) as client:
-                await client.deploy(FLOWS / "order.xnl")
+                await client.deploy(FLOWS)
+                for who in PEOPLE:
+                    await client.add_member(REVIEWERS, who)
+            watching.append(asyncio.create_task(self._deciders.attend()))
             await self._rounds()
             async with self._store() as store:
                 past_every_timer = round((time.time() + 60) * 1000)
@@ -58,8 +63,9 @@ class Experiment:
         except CtrlflowError as error:
             failures.append(Violation(error.code, "", error.message))
         finally:
-            watching.cancel()
-            await asyncio.wait([watching])
+            for task in watching:
+                task.cancel()
+            await asyncio.wait(watching)
         async with self._store() as store:
             evidence = await gather(store, rig, self._wiped)
             async for stuck in find_stuck(store, Limits()):
@@ -84,9 +90,7 @@ class Experiment:
         for number in range(rounds):
             kinds = kinds or chance.sample(self._kinds, len(self._kinds))
             runs = range(number * plan.runs // rounds, (number + 1) * plan.runs // rounds)
-            await self._round(
-                [f"order-{each}" for each in runs], kinds.pop() if plan.faults else None, number
-            )
+            await self._round(names(runs), kinds.pop() if plan.faults else None, number)
 
     async def _round(self, runs: list[str], kind: str | None, number: int) -> None:
         chance = Random(f"{self._plan.seed} {number}")
@@ -94,12 +98,23 @@ class Experiment:
 
         # However slow the machine, the fault finds runs in flight, and others start while it lasts.
         struck, before = asyncio.Event(), math.ceil(len(runs) * chance.uniform(0.3, 0.5))
+        redeployed, connections = asyncio.Event(), self._rig.connections
 
         async def order(run: str, place: int) -> None:
             if place >= before:
                 await struck.wait()
             await asyncio.sleep(lasts_s * (place if place < before else place - before) / len(runs))
-            await self._senders.order(run, ends_after=struck if place % 10 == 0 else None)
+            if is_review(run):
+                await self._senders.review(run, redeployed)
+            else:
+                await self._senders.order(run, ends_after=struck if place % 10 == 0 else None)
+
+        async def deploy_anew() -> None:
+            await struck.wait()
+            try:
+                await redeploy(connections[number % len(connections)], number + 1, self._rig.folder)
+            finally:
+                redeployed.set()
 
         async def under_way() -> bool:
             return runs[0] in self._begun and len(self._begun.intersection(runs)) >= 0.8 * before
@@ -108,9 +123,10 @@ class Experiment:
             return all(task.done() for task in sending)
 
         async def all_finished() -> bool:
-            return self._finished.issuperset(runs)
+            return self._finished.issuperset(runs) and not self._deciders.contests
 
         sending = [asyncio.create_task(order(run, place)) for place, run in enumerate(runs)]
+        sending.append(asyncio.create_task(deploy_anew()))
         try:
             await self._wait("The runs did not begin", under_way)
             struck.set()
@@ -119,10 +135,11 @@ class Experiment:
             await self._wait("The broker did not acknowledge the senders", all_sent)
             await asyncio.gather(*sending)
             if kind == WIPE:
-                sending = [asyncio.create_task(self._senders.signal_again(run)) for run in runs]
+                sending = [asyncio.create_task(self._senders.send_again(run)) for run in runs]
                 await self._wait("The broker did not acknowledge the senders", all_sent)
                 await self._recover()
-                runs = [run for run in runs if run in self._begun]  # the judge knows of any others
+                # The judge knows of any others.
+                runs = [run for run in runs if run in self._begun or is_review(run)]
             await self._wait("Some runs did not finish", all_finished)
             await self._recover()
         finally:

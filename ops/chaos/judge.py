@@ -12,9 +12,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ctrlflow.definitions.facts import Fact
-from ctrlflow.ops.chaos.evidence import Evidence
+from ctrlflow.ops.chaos import reviews
+from ctrlflow.ops.chaos.evidence import Evidence, is_lost_race
 from ctrlflow.ops.chaos.ledger import Acknowledged, Entry, Executed, Ousted, Trail
-from ctrlflow.ops.chaos.workload import FOLLOWERS, SIGNALS, is_declined_once, payload
+from ctrlflow.ops.chaos.reviews import Problems
+from ctrlflow.ops.chaos.workload import FOLLOWERS, SIGNALS, is_declined_once, is_review, payload
 
 
 class Violation(NamedTuple):
@@ -29,7 +31,7 @@ def judge(entries: Sequence[Entry], evidence: Evidence, wiped: bool = False) -> 
     acknowledged: dict[str, list[Acknowledged]] = defaultdict(list)
     ousted: dict[str, list[Ousted]] = defaultdict(list)
     for entry in entries:
-        if isinstance(entry, Executed):
+        if isinstance(entry, Executed) and not is_review(entry.run):
             executed[entry.run].append(entry)
         elif isinstance(entry, Acknowledged):
             acknowledged[entry.run].append(entry)
@@ -48,15 +50,28 @@ def judge(entries: Sequence[Entry], evidence: Evidence, wiped: bool = False) -> 
             found.append(Violation("run-lost", run, "its steps ran, and the store does not have it"))
         elif not wiped and (starts := [ack.sequence for ack in acknowledged[run] if ack.signal is None]):
             found.append(Violation("message-lost", run, f"its start was acknowledged at {starts}"))
-    return found + [Violation("message-rejected", "", letter) for letter in evidence.dead_letters]
+    for run, review in sorted(reviews.collect(entries, evidence).items()):
+        history = [fact for each in (*review.runs, *review.filings) for fact in each]
+        problems = [*reviews.problems(review, wiped), *_steps(review.executed, history, ousted)]
+        found += [Violation(kind, run, detail) for kind, detail in problems]
+    return found + list(_leftovers(evidence))
+
+
+def _leftovers(evidence: Evidence) -> Iterator[Violation]:
+    for place, fact in evidence.listed:
+        yield Violation("task-left", fact.subject, f"{fact.data['taskId']} is still listed under {place}")
+    for letter in evidence.dead_letters:
+        if not is_lost_race(letter):
+            yield Violation("message-rejected", "", f"{letter.subject}: {letter.code}: {letter.reason}")
 
 
 def _events(evidence: Evidence) -> Iterator[Violation]:
-    for run, history in evidence.histories.items():
+    for run, history in evidence.numbered:
         if (numbers := [fact.seq for fact in history]) != list(range(1, max(len(history), 1) + 1)):
             yield Violation("event-gap", run, f"its history is numbered {numbers}")
         if missing := [f.seq for f in history if f.id not in evidence.published and evidence.is_owed(f)]:
             yield Violation("event-gap", run, f"the events stream lacks {missing}")
+    for run, history in evidence.histories.items():
         if history and history[-1].type not in _ENDINGS:
             yield Violation("run-stuck", run, f"its last event is {history[-1].type} {history[-1].data}")
     for id in sorted(evidence.forged):
@@ -64,7 +79,6 @@ def _events(evidence: Evidence) -> Iterator[Violation]:
 
 
 _ENDINGS = ("ctrlflow.run.completed", "ctrlflow.run.failed", "ctrlflow.run.cancelled")
-Problems = Iterator[tuple[str, str]]
 
 
 def _signals(run: str, history: Sequence[Fact], acks: Sequence[Acknowledged], wiped: bool) -> Problems:
@@ -87,7 +101,7 @@ def _steps(
     executed: Sequence[Executed], history: Sequence[Fact], ousted: dict[str, list[Ousted]]
 ) -> Problems:
     trails: list[Trail] = [each.saw for each in executed]
-    trails += [fact.data["output"]["trail"] for fact in history if "output" in fact.data]
+    trails += [fact.data["output"]["trail"] for fact in history if "trail" in fact.data.get("output", ())]
     by_step: dict[str, list[Executed]] = defaultdict(list)
     for each in executed:
         by_step[each.step].append(each)

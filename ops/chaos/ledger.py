@@ -12,6 +12,8 @@ import msgspec
 FOLDER_VARIABLE = "CHAOS_LEDGER"
 WORKER_VARIABLE = "CHAOS_WORKER"
 
+ACCEPTED = "accepted"
+
 Trail = dict[str, str]  # by step: the nonce that it returned
 
 
@@ -34,6 +36,25 @@ class Acknowledged(msgspec.Struct, frozen=True, tag=True):
     signal: int | None  # None is the start
     sequence: int
     at: float
+
+
+class Announced(msgspec.Struct, frozen=True, tag=True):
+    """JetStream told a sender that it had stored a Fact that asks for a review."""
+
+    run: str
+    fact: str  # its id
+    sequence: int
+
+
+class Told(msgspec.Struct, frozen=True, tag=True):
+    """The final answer to a person who tried to decide a task."""
+
+    run: str
+    task: str
+    who: str
+    answer: str  # ACCEPTED, or the refusal's code
+    message: str
+    tries: int
 
 
 class Ousted(msgspec.Struct, frozen=True, tag=True):
@@ -60,7 +81,7 @@ class Revived(msgspec.Struct, frozen=True, tag=True):
     node: str
 
 
-Entry = Executed | Acknowledged | Ousted | Struck | Revived
+Entry = Executed | Acknowledged | Announced | Told | Ousted | Struck | Revived
 
 _read_lines = msgspec.json.Decoder(Entry).decode_lines
 

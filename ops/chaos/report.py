@@ -5,10 +5,21 @@ from collections.abc import Sequence
 
 import msgspec
 
-from ctrlflow.ops.chaos.evidence import Evidence
+from ctrlflow.ops.chaos.evidence import Evidence, is_lost_race
 from ctrlflow.ops.chaos.judge import Violation
-from ctrlflow.ops.chaos.ledger import Acknowledged, Entry, Executed, Ousted, Revived, Struck
+from ctrlflow.ops.chaos.ledger import (
+    ACCEPTED,
+    Acknowledged,
+    Announced,
+    Entry,
+    Executed,
+    Ousted,
+    Revived,
+    Struck,
+    Told,
+)
 from ctrlflow.ops.chaos.rig import Plan
+from ctrlflow.ops.chaos.workload import OPENING_RULE, REVIEW_FLOW
 
 _EXAMPLES = 5  # of each kind of violation
 
@@ -20,6 +31,14 @@ class Report(msgspec.Struct, rename="camel"):
     starts_lost: int  # a violation, unless the broker was wiped
     messages_acknowledged: int
     messages_repeated: int
+    facts_acknowledged: int
+    reviews: int  # the runs that those started
+    redeploys: int
+    firings: int
+    tasks_decided: int
+    tasks_timed_out: int
+    decisions_refused: int
+    races_lost_in_the_mailbox: int  # of those: so close that the task was still open when they were sent
     steps_executed: int
     steps_executed_again: int
     workers_deposed: int
@@ -40,6 +59,10 @@ class Report(msgspec.Struct, rename="camel"):
             f"{self.verdict} in {self.seconds:.0f} s: {plan.store}, nodes {plan.nodes}, seed {plan.seed}",
             f"runs: {self.runs_completed:,} of {plan.runs:,} completed; starts lost: {self.starts_lost:,}",
             f"messages acknowledged: {self.messages_acknowledged:,}; repeats: {self.messages_repeated:,}",
+            f"Facts acknowledged: {self.facts_acknowledged:,}, for {self.reviews:,} of the runs; "
+            f"firings: {self.firings:,}; redeploys: {self.redeploys:,}",
+            f"tasks decided: {self.tasks_decided:,}; timed out: {self.tasks_timed_out:,}; decisions refused: "
+            f"{self.decisions_refused:,}, of which in the mailbox: {self.races_lost_in_the_mailbox:,}",
             f"steps executed: {self.steps_executed:,}; executed again: {self.steps_executed_again:,}",
             f"events: {self.events:,}; missing from a NATS replica: {self.events_dropped_by_a_replica:,}",
             f"workers deposed: {self.workers_deposed}; lagging NATS nodes restarted: {self.nodes_revived}",
@@ -60,18 +83,33 @@ def summarise(
     steps = [(each.run, each.step) for each in entries if isinstance(each, Executed)]
     faults = [each for each in entries if isinstance(each, Struck)]
     kinds, orders = Counter(violation.kind for violation in violations), evidence.orders
+    reviews = evidence.of_flow(REVIEW_FLOW)
+    types = Counter(fact.type for facts in evidence.spaces.values() for fact in facts)
+    deploys = sum(
+        fact.type == "ctrlflow.automation.deployed" for fact in evidence.bindings.get(OPENING_RULE, [])
+    )
     return Report(
         plan,
         round(seconds, 1),
-        runs_completed=sum(history[-1].type == "ctrlflow.run.completed" for history in orders.values()),
+        runs_completed=sum(
+            history[-1].type == "ctrlflow.run.completed" for history in (orders | reviews).values()
+        ),
         starts_lost=len({run for run, signal in messages if signal is None} - orders.keys()),
         messages_acknowledged=len(messages),
         messages_repeated=len(messages) - len(set(messages)),
+        facts_acknowledged=sum(isinstance(each, Announced) for each in entries),
+        reviews=len(reviews),
+        redeploys=max(deploys - 1, 0),
+        firings=len(evidence.firings),
+        tasks_decided=types["ctrlflow.task.completed"] + types["ctrlflow.task.refused"],
+        tasks_timed_out=types["ctrlflow.task.abandoned"],
+        decisions_refused=sum(isinstance(each, Told) and each.answer != ACCEPTED for each in entries),
+        races_lost_in_the_mailbox=sum(map(is_lost_race, evidence.dead_letters)),
         steps_executed=len(steps),
         steps_executed_again=len(steps) - len(set(steps)),
         workers_deposed=sum(isinstance(each, Ousted) and each.until is not None for each in entries),
         nodes_revived=sum(isinstance(each, Revived) for each in entries),
-        events=sum(map(len, evidence.histories.values())),
+        events=sum(len(facts) for _, facts in evidence.numbered),
         events_dropped_by_a_replica=evidence.dropped_by_a_replica,
         faults=dict(sorted(Counter(fault.kind for fault in faults).items())),
         fewest_runs_in_flight=min((fault.in_flight for fault in faults), default=0),

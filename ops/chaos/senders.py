@@ -1,4 +1,4 @@
-"""The outside world: plain NATS clients that start and signal runs, and say in the ledger what was taken."""
+"""The outside world: plain NATS clients that send starts, signals and Facts, and note what was taken."""
 
 import asyncio
 import time
@@ -10,8 +10,8 @@ import msgspec
 import nats
 from nats.aio.client import Client as Connection
 
-from ctrlflow.ops.chaos.ledger import Acknowledged, Ledger
-from ctrlflow.ops.chaos.workload import FLOW, SIGNALS, payload
+from ctrlflow.ops.chaos.ledger import Acknowledged, Announced, Ledger
+from ctrlflow.ops.chaos.workload import FLOW, REQUESTED, SIGNALS, is_review, payload
 
 _ACK_S = 2.0
 _RETRY_S = 0.2
@@ -65,9 +65,22 @@ class Senders:
             if sent < len(messages):
                 await asyncio.sleep(chance.uniform(0, _LONGEST_PAUSE_S))
 
-    async def signal_again(self, run: str) -> None:
-        for signal in range(SIGNALS):
-            await self._send(run, signal, Random(run))
+    async def review(self, run: str, redeployed: asyncio.Event) -> None:
+        """The same occurrence several times, now as the same Fact and now under a new id."""
+        chance = Random(f"{self._seed} {run}")
+        await asyncio.gather(*(self._announce(run, 0, chance) for _ in range(chance.randint(1, 2))))
+        await asyncio.sleep(chance.uniform(0, _LONGEST_PAUSE_S))
+        await self._announce(run, chance.randint(0, 1), chance)
+        await redeployed.wait()
+        await self._announce(run, chance.randint(0, 2), chance)
+
+    async def send_again(self, run: str) -> None:
+        """An order's signals, or a review's Fact."""
+        if is_review(run):
+            await self._announce(run, 0, Random(run))
+        else:
+            for signal in range(SIGNALS):
+                await self._send(run, signal, Random(run))
 
     async def _send(self, run: str, signal: int | None, chance: Random) -> None:
         body: object
@@ -76,11 +89,20 @@ class Senders:
         else:
             id = payload(run, signal)
             verb, body = "signal", {"signalKind": "approval", "signalKey": "order", "payload": id, "id": id}
+        sequence = await self._publish(f"{verb}.{run}", body, chance)
+        self._ledger.write(Acknowledged(run, signal, sequence, time.monotonic()))
+
+    async def _announce(self, run: str, copy: int, chance: Random) -> None:
+        id, data = f"{run}-{copy}", {"id": run, "trail": {}, "heard": {}}
+        event = {"specversion": "1.0", "id": id, "source": "/chaos", "type": REQUESTED, "data": data}
+        self._ledger.write(Announced(run, id, await self._publish(f"fact.{REQUESTED}", event, chance)))
+
+    async def _publish(self, subject: str, body: object, chance: Random) -> int:
         stream = chance.choice(self._streams)
         while True:
             try:
-                ack = await stream.publish(f"ctrlflow.{verb}.{run}", msgspec.json.encode(body), _ACK_S)
+                ack = await stream.publish(f"ctrlflow.{subject}", msgspec.json.encode(body), _ACK_S)
             except (nats.errors.Error, OSError):
                 await asyncio.sleep(_RETRY_S)
             else:
-                return self._ledger.write(Acknowledged(run, signal, ack.seq, time.monotonic()))
+                return ack.seq

@@ -10,7 +10,7 @@ from typing import Any
 
 from ctrlflow import Fault, Runtime
 from ctrlflow.ops.chaos.ledger import FOLDER_VARIABLE, WORKER_VARIABLE, Executed, Ledger
-from ctrlflow.ops.chaos.workload import SIGNALS, is_declined_once
+from ctrlflow.ops.chaos.workload import CONCLUDED, SIGNALS, is_declined_once
 
 Order = dict[str, Any]
 
@@ -60,3 +60,17 @@ async def close(runtime: Runtime, lanes: dict[str, Any], config: object) -> Orde
     paid, shipped = lanes["payment"], lanes["shipping"]
     order = {"id": paid["id"], "trail": paid["trail"] | shipped["trail"], "approvals": lanes["approvals"]}
     return await step(runtime, order, config)
+
+
+async def note(runtime: Runtime, task: dict[str, Any], config: object) -> Order:
+    review = task["payload"]
+    heard = [task["outcome"], *(decision["operator"] for decision in task["decisions"])]
+    return await step(runtime, {**review, "heard": {**review["heard"], task["taskId"]: heard}}, config)
+
+
+async def conclude(runtime: Runtime, review: Order, config: object) -> Order:
+    """It emits before it pauses, so that a fault can cut off an execution that has emitted."""
+    review = _enter("conclude", runtime, review)
+    runtime.emit(CONCLUDED, review)
+    await asyncio.sleep(random.uniform(0, _LONGEST_S))
+    return review

@@ -34,6 +34,10 @@ def survives(faults, *options):
     assert report["violations"] == {}
     assert report["runsCompleted"] == 60 * len(faults)
     assert report["messagesRepeated"] > 0
+    reviews = 12 * len(faults)
+    assert (report["reviews"], report["firings"]) == (reviews, 2 * reviews)
+    assert report["tasksDecided"] + report["tasksTimedOut"] == 2 * reviews
+    assert report["redeploys"] > 0
     return report
 
 
@@ -52,6 +56,7 @@ def test_a_full_disk_and_a_broken_cluster(store, fault):
 def test_every_committed_run_outlives_the_brokers_disk():
     report = chaos(["wipe-broker"], "--nodes", "1")
     assert report["violations"] == {}
+    assert report["reviews"] == 12
     assert 0 < report["startsLost"] == 60 - report["runsCompleted"] < 60
 
 

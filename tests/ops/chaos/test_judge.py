@@ -8,6 +8,7 @@ from ctrlflow.ops.chaos.evidence import Evidence
 from ctrlflow.ops.chaos.judge import judge
 from ctrlflow.ops.chaos.ledger import Acknowledged, Executed, Ousted
 from ctrlflow.ops.chaos.workload import is_declined_once
+from ctrlflow.ports.store import DeadLetter
 
 RUN = next(run for number in range(99) if is_declined_once(run := f"order-{number}"))
 BEGAN_AT = {"open": 10, "toss": 20, "heads": 30, "declined": 40, "charge": 50, "pack": 60, "close": 70}
@@ -185,5 +186,5 @@ def test_an_event_that_was_never_committed(record):
 
 
 def test_a_dead_letter(record):
-    record.evidence.dead_letters.append("ctrlflow.signal.x: run-ended")
+    record.evidence.dead_letters.append(DeadLetter("id", 0, "ctrlflow.signal.x", b"", "run-ended", ""))
     assert record.verdict() == {"message-rejected"}
