@@ -17,7 +17,7 @@ import msgspec
 import uvloop
 
 from ctrlflow.definitions.errors import CtrlflowError
-from ctrlflow.ops.bench import comparison, in_process, large_runs, many_workers, waiting
+from ctrlflow.ops.bench import automations, comparison, in_process, inboxes, large_runs, many_workers, waiting
 from ctrlflow.ops.bench.figures import Figure
 from ctrlflow.ops.bench.trial import Trial
 from ctrlflow.ops.nats_server import find_program
@@ -30,6 +30,9 @@ MEASURES = {
     "long": large_runs.long_runs,
     "wide": large_runs.wide_runs,
     "value": large_runs.large_value,
+    "facts": automations.facts_to_runs,
+    "bindings": automations.unrelated_bindings,
+    "inbox": inboxes.open_inbox,
     "instant": in_process.instant_calls,
     "check": in_process.checks,
     "takeover": many_workers.takeovers,

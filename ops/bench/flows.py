@@ -1,4 +1,4 @@
-"""The flows that the benchmark runs."""
+"""The flows and Automations that the benchmark runs."""
 
 import shutil
 from pathlib import Path
@@ -6,6 +6,15 @@ from pathlib import Path
 from ctrlflow.ops.bench import steps
 
 STEPS = 10
+_VERSIONS = 'apiVersion="depa.flows/v1" version="1.0.0"'
+_WHEN_THEN = """
+<When [ <Check { value = "fact://data/total" atLeast = 100 }> ]>
+<Then [
+  <StartFlow {
+    flow = "work-ctrl-flow://bench.OneStep" id = "fact://data/orderId" input = "fact://data/total"
+  }>
+]>
+"""
 
 
 def runs_of(function: str, count: int) -> str:
@@ -20,6 +29,7 @@ def _until_zero(*functions: str) -> str:
 _DURABLE = {
     "Chain": runs_of("add_one", STEPS),
     "PlainChain": runs_of("add_one_plainly", STEPS),
+    "OneStep": runs_of("add_one", 1),
     "Waiter": '<ExternalJob #wait { signalKind = "bench" signalKey = "go" }>',
     "Claimer": '<ExternalJob #wait { signalKind = "bench" signalKey = "input://" correlate = true }>',
     "Loop": _until_zero("count_down"),
@@ -37,12 +47,18 @@ _DURABLE = {
 }
 
 
-def write_flow(folder: Path, name: str, body: str, profile: str = "WorkCtrlFlow") -> Path:
+def write_flow(folder: Path, name: str, body: str, profile: str = "WorkCtrlFlow", domains: str = "") -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     shutil.copy(steps.__file__, folder / "steps.py")
     path = folder / f"{name}.xnl"
-    path.write_text(f'<{profile} #bench.{name} apiVersion="depa.flows/v1" version="1.0.0" [\n{body}\n]>\n')
+    path.write_text(f"<{profile} #bench.{name} {_VERSIONS} {domains and f'( {domains} ) '}[\n{body}\n]>\n")
     return path
+
+
+def write_automation(folder: Path, name: str, fact: str) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    on = f'<On {{ fact = "{fact}" dedupeKey = "fact://data/orderId" }}>'
+    (folder / f"{name}.xnl").write_text(f"<Automation #bench.{name} {_VERSIONS} (\n{on}{_WHEN_THEN})>\n")
 
 
 def write_flows(folder: Path) -> Path:

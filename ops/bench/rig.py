@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import msgspec
 import nats
@@ -95,6 +96,14 @@ class Rig:
         output = self._expect(id)
         await self.connection.publish("ctrlflow.correlate", encode(_SIGNAL | {"signalKey": id, "id": id}))
         return await output
+
+    async def publish(self, type: str, total: int) -> asyncio.Future[Any]:
+        """A CloudEvent about a new order. Returns the output to come of the run that has the order's id."""
+        id = self._new_id()
+        output, data = self._expect(id), {"orderId": id, "total": total}
+        event = {"specversion": "1.0", "id": uuid4().hex, "source": "/bench", "type": type, "data": data}
+        await self.connection.publish(f"ctrlflow.fact.{type}", encode(event))
+        return output
 
     async def start_many(self, flow: str, number: int) -> Sequence[str]:
         """Each gets its id as input. They have all started when a run that was sent after them has ended."""

@@ -45,3 +45,9 @@ def burn(rounds: int, times: int) -> None:
 async def compute(runtime: Any, input: int, config: Any) -> int:
     burn(input, 1)
     return input
+
+
+async def assign(runtime: Any, input: str, config: Any) -> dict[str, str]:
+    """By the number in the run's id: half go to 500 users, and half to 10 groups."""
+    number = int(input.rpartition("-")[2])
+    return {"owner": f"user:u{number % 1000}" if number % 2 else f"group:g{number % 20}"}

@@ -24,6 +24,16 @@ def test_it_measures_and_leaves_nothing_behind(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_it_measures_facts_bindings_and_inboxes(tmp_path):
+    tiny = ["--rounds", "1", "--seconds", "0.1", "--scale", "0.01", "--json"]
+    done = bench(tmp_path, "facts", "bindings", "inbox", *tiny)
+    assert done.returncode == 0, done.stderr
+    figures = {figure["name"]: figure["samples"] for figure in json.loads(done.stdout)["figures"]}
+    assert figures["1,000 Facts at once, each to the end of a one-step run"][0] > 0
+    assert figures["Plain flows, with 10 unrelated bindings"][0] > 0
+    assert figures["1,000 open tasks: the first page of an inbox, median"][0] > 0
+
+
 def test_an_unknown_measure_is_wrong_usage(tmp_path):
     done = bench(tmp_path, "speed")
     assert done.returncode == 2
