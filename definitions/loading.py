@@ -3,10 +3,10 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
-from ctrlflow.definitions.automation import Automation
 from ctrlflow.definitions.bundles.discovery import Finder
 from ctrlflow.definitions.bundles.layout import Bundle, real
 from ctrlflow.definitions.checking.calls import check_target, report_undurable_ensure
@@ -16,6 +16,9 @@ from ctrlflow.definitions.diagnostics import Diagnostic, Report, Source, shorten
 from ctrlflow.definitions.limits import Limits
 from ctrlflow.definitions.revision import Revision
 
+if TYPE_CHECKING:
+    from ctrlflow.definitions.automation import Automation
+
 _DEFAULT_LIMITS = Limits()
 
 
@@ -24,7 +27,7 @@ class Loaded(msgspec.Struct, frozen=True):
     given: list[str]  # the FQNs in the given paths
     diagnostics: list[Diagnostic]  # by file and place
     main: str | None = None  # the first path's flow, if that path is one bundle or holds only one
-    automations: list[Automation] = []  # in the given paths, with no error
+    automations: "list[Automation]" = []  # in the given paths, with no error
     flows: list[str] = []  # those of `given` that are no Automations
 
     @property

@@ -29,16 +29,24 @@ _UNAVAILABLE = ("Notify", "CreateIssue", "SubmitResult")
 _FOR_SCHEDULES = ("timezone", "catchUp", "overlap")
 
 
+class _StrictReader(Reader):
+    """Ignoring a misspelt or misplaced condition would fire on everything."""
+
+    def _unknown_child(self, child: Element) -> None:
+        message = f"{self.element.tag} takes no {shorten(child.tag)} in its ()"
+        remedy = "Write <On { … }>, <When [ conditions ]> and <Then [ effect ]> in the Automation's ()."
+        self.report.error(child, "invalid-automation", message, remedy)
+
+
 def check_automation(
     root: Element, documents: Documents, calls: list[Call], limits: Limits, report: Report
 ) -> Automation:
     """Adds the flow that it starts to `calls`."""
     resolver = Resolver(limits, report)
-    reader = Reader(root, resolver, report)
+    reader = _StrictReader(root, resolver, report)
     use_config(reader, documents, resolver)
     version = check_header(root, limits, report)
-    for tag in ("Config", "ConfigDef"):
-        reader.child(tag)
+    _check_domains(reader, documents)
     on = _section(reader, "On", '<On { fact = "order.placed" }>')
     fact, schedule, dedupe_key = _on(on) if on else (None, None, None)
     when = _when(reader)
@@ -48,6 +56,17 @@ def check_automation(
     if on and not report.failed:
         _check_together(automation, on)
     return automation
+
+
+def _check_domains(root: Reader, documents: Documents) -> None:
+    """One that is its folder's manifest is given the files that a flow beside it was meant to have."""
+    for tag, domain in documents.domains.items():
+        if tag in ("Config", "ConfigDef"):
+            root.child(tag)
+        elif tag not in root.element.children:
+            message = f"The folder's manifest is an Automation, which has no {tag}"
+            remedy = "Give the Automation's file another name, or remove this one."
+            root.report.error(domain, "facet-not-allowed", message, remedy)
 
 
 def _section(root: Reader, tag: str, example: str) -> Reader | None:
@@ -84,7 +103,7 @@ def _pattern(on: Reader) -> str | None:
         on.report.refusal(place, "invalid-fact-type", error)
         return None
     if pattern.lower().startswith(OURS) and not any(matches(pattern, type) for type in OWN_TYPES):
-        sent_as = pattern.removeprefix(f"{OURS}fact.")
+        sent_as = pattern.removeprefix(f"{OURS}fact.").removeprefix(f"{OURS}events.fact.")
         remedy = suggest(pattern, OWN_TYPES, "Give one such as ctrlflow.task.overdue or ctrlflow.run.failed.")
         remedy = remedy if sent_as == pattern else f"That is its subject. Give only its type, {sent_as}."
         on.report.error(place, "invalid-fact-type", f"No Fact has the type {shorten(pattern)}", remedy)
@@ -93,9 +112,12 @@ def _pattern(on: Reader) -> str | None:
 
 def _dedupe_key(on: Reader) -> Any:
     given = template(on, "dedupeKey")
-    if given and b'"fact://' not in encode(given):
+    remedy = 'Take it from the Fact, as in "fact://data/orderId".'
+    if given and given["dedupeKey"] in (None, ""):
+        message = f"dedupeKey is {describe(given['dedupeKey'])}"
+        on.report.error(on.place("dedupeKey"), "invalid-attribute", message, remedy)
+    elif given and b'"fact://' not in encode(given):
         message = "This dedupeKey is the same for every Fact, so the Automation fires only once, ever"
-        remedy = 'Take it from the Fact, as in "fact://data/orderId".'
         on.report.warning(on.place("dedupeKey"), "constant-dedupe-key", message, remedy)
     return given.get("dedupeKey")
 
@@ -103,12 +125,6 @@ def _dedupe_key(on: Reader) -> Any:
 def _when(root: Reader) -> Condition:
     element = root.child("When")
     if element is None:
-        # Ignoring a misspelt or misplaced condition would fire on everything.
-        for tag, child in root.element.children.items():
-            if tag not in ("On", "Then", "Config", "ConfigDef"):
-                root.child(tag)
-                message, remedy = f"Automation takes no {shorten(tag)}", "Put conditions in <When [ … ]>."
-                root.report.error(child, "invalid-automation", message, remedy)
         return All()
     when = root.reader(element)
     condition = all_of(when)

@@ -3,11 +3,10 @@
 import gc
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ctrlflow.definitions.automation import Automation
 from ctrlflow.definitions.bundles.freezing import Freezer
 from ctrlflow.definitions.bundles.layout import DOMAIN_FILES, RUN_FACT, Bundle
-from ctrlflow.definitions.checking.automation import check_automation
 from ctrlflow.definitions.checking.code import CodeChecker
 from ctrlflow.definitions.checking.config import Resolver, report_bare_word
 from ctrlflow.definitions.checking.documents import Documents
@@ -24,6 +23,9 @@ from ctrlflow.definitions.plan import Plan, Profile, StateField
 from ctrlflow.definitions.revision import Revision
 from ctrlflow.definitions.xnl.tree import Element, List, Scalar, Word, describe
 
+if TYPE_CHECKING:
+    from ctrlflow.definitions.automation import Automation
+
 
 @dataclass
 class Checked:
@@ -34,7 +36,7 @@ class Checked:
     has_ensure: bool = False
     # It has one of these two, which is good only while the report has no error.
     revision: Revision | None = None
-    automation: Automation | None = None
+    automation: "Automation | None" = None
 
 
 def check_bundle(bundle: Bundle, workspace: Path | None, limits: Limits) -> Checked:
@@ -64,6 +66,9 @@ def _check(checked: Checked, freezer: Freezer, limits: Limits) -> None:
     if root is None:
         return
     if root.tag == "Automation":
+        # Only now, so that checking a flow does not wait for cron and time zones to load.
+        from ctrlflow.definitions.checking.automation import check_automation
+
         checked.automation = check_automation(root, documents, checked.calls, limits, report)
         return
     profile = ROOTS[root.tag].profile

@@ -48,7 +48,7 @@ class Reader:
         self._takes_body = False
 
     def reader(self, element: Element) -> "Reader":
-        return Reader(element, self._resolver, self.report)
+        return type(self)(element, self._resolver, self.report)
 
     def has(self, name: str) -> bool:
         self.allow(name)
@@ -208,13 +208,16 @@ class Reader:
                 self._unknown(pair, metadata)
         for tag, child in element.children.items():
             if tag not in self._children and not report_legacy(child, self.report):
-                remedy = "Move it into [], or remove it." if self._takes_body else "Remove it."
-                message = f"{element.tag} takes no {shorten(tag)} in its (), so this is ignored"
-                self.report.warning(child, "unknown-child", message, suggest(tag, self._children, remedy))
+                self._unknown_child(child)
         if element.text is not None or (element.body and not self._takes_body):
             what, place = ("text", element) if element.text is not None else ("[] body", element.body[0])
             remedy = "Remove it, or move it to an element that takes one."
             self.report.error(place, "unexpected-body", f"{element.tag} takes no {what}", remedy)
+
+    def _unknown_child(self, child: Element) -> None:
+        remedy = "Move it into [], or remove it." if self._takes_body else "Remove it."
+        message = f"{self.element.tag} takes no {shorten(child.tag)} in its (), so this is ignored"
+        self.report.warning(child, "unknown-child", message, suggest(child.tag, self._children, remedy))
 
     def _unknown(self, pair: Pair, metadata: tuple[str, ...]) -> None:
         key, tag = shorten(pair.key), self.element.tag

@@ -3,6 +3,7 @@
 from ctrlflow.definitions import plan
 from ctrlflow.definitions.accounts import Sort, read_account
 from ctrlflow.definitions.checking.domains import DataChecker
+from ctrlflow.definitions.checking.literal_refs import looks_like_input_ref, report_literal_input_ref
 from ctrlflow.definitions.checking.reading import Reader
 from ctrlflow.definitions.checking.scope import Scope
 from ctrlflow.definitions.diagnostics import Place, shorten, suggest
@@ -138,7 +139,7 @@ def _owner(reader: Reader) -> str | plan.InputRef | None:
         reader.report.warning(reader.element, "task-unowned", message, 'Add { ownerAccount = "user:ana" }.')
     if reference := reader.input_ref("ownerAccount"):
         return reference
-    text = reader.literal("ownerAccount")
+    text = reader.string("ownerAccount")
     return text and _account(text, None, reader.place("ownerAccount"), reader)
 
 
@@ -150,6 +151,8 @@ def _excluded(reader: Reader) -> tuple[str | plan.InputRef, ...]:
 
 
 def _account(text: str, only: Sort | None, place: Place, reader: Reader) -> str:
+    if looks_like_input_ref(text):  # "user:input://claimant" would bar nobody
+        report_literal_input_ref(place, text, reader.report)
     try:
         return read_account(text, only)
     except CtrlflowError as error:
