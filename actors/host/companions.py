@@ -10,6 +10,7 @@ from ctrlflow.actors.host.resident import Resident
 
 def confer(resident: Resident, companion: Resident, now: int) -> None:
     """Until neither has more to say."""
+    _note_cause(companion)
     while resident.actor.turn.asides or companion.actor.turn.asides:
         companion.stirred = True
         for speaker, listener in ((resident, companion), (companion, resident)):
@@ -18,10 +19,20 @@ def confer(resident: Resident, companion: Resident, now: int) -> None:
             for aside in asides:
                 listener.cause = speaker.cause
                 listener.actor.hear(aside, speaker.actor.origin, now)
+                _note_cause(companion)
 
 
 def record(companion: Resident, batch: Batch, now: int) -> None:
     if companion.stirred:
+        batch.pressing |= bool(companion.actor.turn.reactions)
         batch.record(companion, companion.actor.summary(), None, now)
         companion.actor.turn.clear()
         companion.stirred = False
+
+
+def _note_cause(companion: Resident) -> None:
+    """One turn may answer several messages, and each Fact is to name its own."""
+    for reaction in reversed(companion.actor.turn.reactions):
+        if reaction.cause:
+            return
+        reaction.cause = companion.cause

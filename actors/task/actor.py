@@ -5,6 +5,7 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
+from ctrlflow.actors.host.actor import Reaction
 from ctrlflow.actors.host.passive import PassiveActor
 from ctrlflow.actors.task import groups
 from ctrlflow.actors.task.asides import Activate, Decided, Withdraw
@@ -59,13 +60,17 @@ class SpaceActor(PassiveActor):
             return None
         if all(round.wait is None for round in self._rounds.values()):
             return Summary("completed", header.family, False, None, ended_at=header.closed_at)
-        alarms = [at for standing in self._standings.values() for at in _alarms(standing)]
+        alarms = [at for id, (_, round) in self._tasks.items() for at in _alarms(self._standings[id], round)]
         return Summary("open", header.family, False, min(alarms, default=None))
+
+    def round_of(self, task: str) -> int | None:
+        return self._tasks[task][1].number if task in self._tasks else None
 
     def _open(self, activate: Activate, now: int) -> None:
         header, child = self.header, activate.child
         header.flow, header.family, header.numbered = activate.flow, activate.family, header.numbered + 1
-        number = self._rounds[child.id].number + 1 if child.id in self._rounds else 1
+        # By its tasks, which a Restart may have moved here from another group.
+        number = 1 + max(self.round_of(task.id) or 0 for task in child.tasks())
         round = Round(
             child,
             number,
@@ -148,13 +153,13 @@ class SpaceActor(PassiveActor):
         """Once, however many periods an outage has taken."""
         for id, (_, round) in self._tasks.items():
             standing = self._standings[id]
-            if any(at <= reached for at in _alarms(standing)):
+            if rung := [at for at in _alarms(standing, round) if at <= reached]:
                 self.origin = round.origin
-                if standing.due_at is not None and standing.due_at <= reached and not standing.overdue:
+                if standing.due_at in rung and not standing.overdue:
                     standing.overdue = True
                     self._tell("overdue", id)
                 at, every = standing.remind_at, standing.terms.remind_every_ms
-                if at and every and at <= reached:
+                if at and every and at in rung:
                     standing.remind_at = reached + every - (reached - at) % every
                     self._tell("reminder", id)
 
@@ -162,9 +167,8 @@ class SpaceActor(PassiveActor):
         (task, round), standing = self._tasks[id], self._standings[id]
         self.turn.parts[standing.key] = standing
         data = task_data(self._run, self.header.flow, task, standing, round)
-        self.turn.facts.append(
-            (what, data | self.turn.show("payload", round.payload) | {"decision": None, **more})
-        )
+        data |= self.turn.show("payload", round.payload) | {"decision": None, **more}
+        self.turn.reactions.append(Reaction(self.origin, fact=(what, data)))
 
     def _index(self, round: Round) -> None:
         """Oldest first, since a Restart may have moved a task to another group."""
@@ -180,6 +184,9 @@ class SpaceActor(PassiveActor):
         )
 
 
-def _alarms(standing: Standing) -> list[int]:
+def _alarms(standing: Standing, round: Round) -> list[int]:
+    """None from the round's deadline on: after an outage, the space may get its tick before the run does."""
+    if standing.status not in HELD:
+        return []
     times = (standing.remind_at, None if standing.overdue else standing.due_at)
-    return [at for at in times if at is not None] if standing.status in HELD else []
+    return [at for at in times if at is not None and (round.deadline is None or at < round.deadline)]

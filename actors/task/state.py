@@ -20,7 +20,7 @@ class Round(msgspec.Struct, tag=True, omit_defaults=True):
     """One entry of a TaskStep."""
 
     child: Task | TaskGroup
-    number: int  # among the child's rounds, from 1
+    number: int  # among its tasks' rounds, from 1
     opened: int  # among all the space's
     opened_at: int
     path: str

@@ -1,6 +1,7 @@
 """The operations on human tasks."""
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from ctrlflow.actors.group.membership import accounts_of
 from ctrlflow.actors.host.snapshots import read_snapshot
@@ -15,12 +16,13 @@ from ctrlflow.definitions.messages import Message, Operate
 from ctrlflow.definitions.outside import check_id
 from ctrlflow.definitions.paths import describe
 from ctrlflow.definitions.task_operations import DECISIONS, HELD, OPERATIONS
-from ctrlflow.definitions.values import decode, to_value
+from ctrlflow.definitions.values import decode, nested_deeper, to_value
 from ctrlflow.ops.api import requests
 from ctrlflow.ops.api.courier import Courier
 from ctrlflow.ops.api.lists import Json, page_of
 
 _PAGE = 1000
+_DEPTH_IN_OUTPUT = 3  # of a decision's data, in its TaskStep's
 
 
 class Tasks:
@@ -61,14 +63,16 @@ class Tasks:
         body = read_operation(operation, request, around.limits)
         await self._refuse_unknown(run)
         message = Message(around.ids.new(), "task", run, around.clock.now(), body, run)
-        before = await self._rehearse(message)
+        before, round = await self._rehearse(message, body)
+        # Or whoever loses a race would decide the next round, which they have not seen.
+        message = replace(message, body=replace(body, round=body.round or round))
         if not await self._courier.deliver(message):
             return {"run": run, "taskId": request.task_id, "status": "pending"}
         return _shown(await self._fact_of(message, body, before))
 
-    async def _rehearse(self, message: Message) -> int:
+    async def _rehearse(self, message: Message, body: Operate) -> tuple[int, int | None]:
         """On a copy of the space, so that a person's mistake leaves no dead letter. The space itself still
-        has the last word. Returns the number of its latest Fact."""
+        has the last word. Returns the number of its latest Fact, and the task's round."""
         store, run, kind = self._store, message.to, SpaceKind(self._store, self._around.limits)
         await self._courier.catch_up()
         overtaken = await store.is_waiting(recipient=("run", run)) or await store.is_waiting(
@@ -85,7 +89,7 @@ class Tasks:
             row = await store.find(("run", run))
             if not (overtaken or (row and await store.seen([(row.uid, message.dedupe_key or "")]))):
                 raise
-        return seq
+        return seq, space.round_of(body.task)
 
     async def _fact_of(self, message: Message, body: Operate, after: int) -> Json:
         """The task as the operation left it, though its next round may have begun. For a repeat, as it is."""
@@ -132,6 +136,9 @@ def read_operation(operation: str, request: requests.Operate, limits: Limits) ->
             f"The data is {len(data.json):,} bytes as JSON, and the limit is {limits.max_decision_bytes:,}. "
             f"Keep it elsewhere and give its address, or raise {setting('max_decision_bytes')}.",
         )
+    if nested_deeper(data.json, deepest := max(0, limits.max_value_depth - _DEPTH_IN_OUTPUT)):
+        message = f"The data is nested more than {deepest} deep, which would fail the run. Flatten it."
+        raise CtrlflowError("value-too-large", message)
     who = None if request.who is None else read_account(request.who, "user")
     to = None if request.to is None else read_account(request.to)
     return Operate(request.task_id, operation, who, to, request.comment, data.raw, request.round, request.id)
