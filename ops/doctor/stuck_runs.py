@@ -7,6 +7,7 @@ from ctrlflow.actors.host.snapshots import read_snapshot
 from ctrlflow.actors.run.actor import PENDING, RunActor
 from ctrlflow.actors.run.catalog import Catalog
 from ctrlflow.actors.run.state import Consulting, Delegating, Header, Listening, Part, Queuing, Strand
+from ctrlflow.actors.task import state as task_state
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.limits import Limits
 from ctrlflow.ops.doctor.lost_holders import lost_holders
@@ -86,6 +87,7 @@ class _Examiner:
             flow = await self._catalog.revision(header.revision) if header.flow else None
             actor.restore(flow.stored if flow else None, snapshot.parts)
             should_be = actor.summary()
+            answerable = await self._open_rounds(row.id) if actor.has_companion else set()
         except StoreUnavailable:
             raise
         except Exception as error:
@@ -111,7 +113,8 @@ class _Examiner:
         deadline = should_be.wake_at if should_be else None
         if deadline is not None and (row.wake_at is None or (header.flow and row.wake_at > deadline)):
             return because("lost-deadline", "has a deadline, and no alarm is set for it", nudge)
-        waits = [part.wait for part in (header.root, *snapshot.parts) if isinstance(part, Strand)]
+        strands = [part for part in (header.root, *snapshot.parts) if isinstance(part, Strand)]
+        waits = [strand.wait for strand in strands]
         children = sorted(wait.child for wait in waits if isinstance(wait, Delegating))
         for id in children:
             child = await self._store.find(("run", id))
@@ -124,10 +127,10 @@ class _Examiner:
                 return because(
                     "lost-reply", cause, f"Look among the dead letters for it. Or: {_CANCEL}", child
                 )
-        if any(isinstance(wait, Consulting) for wait in waits) and not header.rare.cancelling:
-            space = await self._store.find(("task", row.id))
-            if not space or space.ended_at is not None:
-                return because("lost-task", "waits for a task that is not open", _CANCEL)
+        asking = {strand.frames[-1].number for strand in strands if isinstance(strand.wait, Consulting)}
+        if not asking <= answerable:
+            remedy = "Cancel it with force." if header.rare.cancelling else _CANCEL
+            return because("lost-task", "waits for a task that is not open", remedy)
         if (
             deadline is None
             and not children
@@ -135,6 +138,13 @@ class _Examiner:
         ):
             return because("waits-for-nothing", "has not ended, and waits for nothing", _CANCEL)
         return None
+
+    async def _open_rounds(self, run: str) -> set[int | None]:
+        """The waits that its task space can answer. No worker takes up a run whose space is unreadable."""
+        for stored in await self._store.load([("task", run)]):
+            space = await read_snapshot(stored, task_state.Header, task_state.Part, self._store)
+            return {part.wait for part in space.parts if isinstance(part, task_state.Round)}
+        return set()
 
 
 def _unreadable(row: ActorRow, error: Exception) -> Stuck:
