@@ -43,7 +43,8 @@ async def may_rework(runtime, claim, config):
 async def note_rework(runtime, step, config):
     if step["outcome"] != "approved":
         return {**step["payload"], "state": "withdrawn"}
-    return {**step["payload"], **step["decisions"][0]["data"], "state": "submitted"}
+    corrected = {name: value for name, value in step["decisions"][0]["data"].items() if value is not None}
+    return {**step["payload"], **corrected, "state": "submitted"}
 
 
 async def let_lapse(runtime, claim, config):
