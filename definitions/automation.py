@@ -25,6 +25,10 @@ class Automation(Node, frozen=True):
     dedupe_key: Any = None  # with references
     when: Condition = All()
 
+    @property
+    def times(self) -> str | None:
+        return self.schedule.times if self.schedule else None
+
     def content_hash(self) -> str:
         """The revision's name."""
         return hashlib.sha256(msgspec.json.encode(self)).hexdigest()[:32]

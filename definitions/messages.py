@@ -230,6 +230,9 @@ class Occurred(Content, frozen=True):
 class Rebind(Content, frozen=True):
     """To a binding: its Automation has been deployed or removed."""
 
+    removed: bool = False
+    times: str | None = None  # of the schedule that was deployed
+
 
 class SetPaused(Content, frozen=True):
     paused: bool

@@ -1,5 +1,6 @@
 """Reads the Facts that senders and flows' code publish, and says what is wrong with them."""
 
+import hashlib
 import re
 from typing import Any
 
@@ -32,8 +33,9 @@ def read_fact(type: str, document: object, limits: Limits) -> Publish:
     id = document.get("id") if isinstance(document, dict) else None
     if isinstance(id, bool) or not isinstance(id, str | int) or not _is_text(str(id), LONGEST_ID):
         return Publish(PLAIN_SOURCE, data.raw)
-    # This id may be an order's and not the Fact's, so only the very same data makes it a repeat.
-    return Publish(f"{PLAIN_SOURCE}/{data.fingerprint().hex()}", data.raw, str(id))
+    # This id may be an order's and not the Fact's, so only the very same type and data make it a repeat.
+    digest = hashlib.sha256(data.fingerprint() + type.encode()).hexdigest()[:32]
+    return Publish(f"{PLAIN_SOURCE}/{digest}", data.raw, str(id))
 
 
 def made_here(source: str, data: object, subject: object, limits: Limits) -> Publish:

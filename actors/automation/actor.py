@@ -21,9 +21,11 @@ from ctrlflow.definitions.messages import (
     Misfire,
     Occurred,
     Origin,
+    Rebind,
     Refire,
     RunEnded,
     SetPaused,
+    Start,
     Tick,
 )
 from ctrlflow.definitions.values import Value, encode
@@ -52,7 +54,10 @@ class BindingActor(PassiveActor):
             raise CtrlflowError("automation-unreadable", text)
         if not deployed and isinstance(body, SetPaused | Refire):
             raise automation_not_found(self._name)
-        self._follow(deployed, message)
+        if isinstance(body, Rebind):
+            self._on_rebind(deployed, body, message)
+        else:
+            self._follow(deployed, message)
         match body:
             case Occurred() if deployed and judged:
                 self._on_fact(deployed, *judged, message.origin, now)
@@ -72,14 +77,24 @@ class BindingActor(PassiveActor):
         status = "removed" if header.revision is None else "paused" if header.paused else "active"
         return Summary(status, NO_FAMILY, False, header.next_tick if status == "active" else None)
 
+    def _on_rebind(self, deployed: Deployed | None, rebind: Rebind, message: Message) -> None:
+        """It may have waited for a worker until after a later deploy, whose own message is behind it."""
+        if rebind.removed or not deployed:
+            self._follow(None, message)
+        elif rebind.times == deployed.automation.times:
+            self._follow(deployed, message)
+        else:
+            self.header.times = self.header.next_tick = None
+
     def _follow(self, deployed: Deployed | None, message: Message) -> None:
         """Take up what is deployed now, whichever message is the first to find it changed."""
         header, revision = self.header, deployed.revision if deployed else None
-        if revision == header.revision:
-            return
-        header.revision, schedule = revision, deployed.automation.schedule if deployed else None
+        schedule = deployed.automation.schedule if deployed else None
         if (times := schedule.times if schedule else None) != header.times:
             header.times, header.next_tick = times, schedule.after(message.at) if schedule else None
+        if revision == header.revision:
+            return
+        header.revision = revision
         if not (schedule and schedule.overlap == "skip"):
             header.running = None
         header.paused &= bool(deployed)
@@ -98,16 +113,21 @@ class BindingActor(PassiveActor):
             return
         if verdict.status == "skipped":
             self._record("skipped", replace(firing, attempt=0), origin, verdict.code, verdict.message)
-        elif self.header.paused:
+            return
+        # Even with no effect: others may listen to its failures and misses, and so keep the chain going.
+        stopped = why_stopped(origin, self.header.chains, self._limits)
+        if self.header.paused:
             self.header.missed += 1
-            self._record("missed", replace(firing, attempt=0), origin, "paused", "The Automation was paused.")
-        elif verdict.order and (reason := why_stopped(origin, self.header.chains, self._limits)):
+            reason = "The Automation was paused."
+            reaction = self._record("missed", replace(firing, attempt=0), origin, "paused", reason)
+        elif verdict.order and stopped:
             effect = (verdict.order.to, verdict.order.body)
-            self._use(
-                firing, self._record("failed", firing, origin, "chain-too-long", reason, effect)
-            ).unheard = True
+            reaction = self._use(
+                firing, self._record("failed", firing, origin, "chain-too-long", stopped, effect)
+            )
         else:
-            self._use(firing, self._fire(firing, verdict, origin, now))
+            reaction = self._use(firing, self._fire(firing, verdict, origin, now))
+        reaction.unheard |= bool(stopped)
 
     def _on_refire(self, deployed: Deployed, refire: Refire, verdict: Verdict, now: int) -> None:
         """It comes from an operator, and so begins a new chain."""
@@ -116,6 +136,12 @@ class BindingActor(PassiveActor):
             return
         if refire.fact != NULL:
             firing = replace(firing, revision=deployed.revision)
+        schedule, starts = (
+            deployed.automation.schedule,
+            verdict.order and isinstance(verdict.order.body, Start),
+        )
+        if starts and schedule and schedule.overlap == "skip" and not self.header.running:
+            firing = replace(firing, watched=True)
         if verdict.status == "skipped":
             self._use(firing, self._record("skipped", firing, origin, verdict.code, verdict.message))
         elif verdict.firing == firing.id:

@@ -72,7 +72,7 @@ class Automations:
         return shown if taken else shown | {"status": "pending"}
 
     async def remove(self, request: requests.ByName) -> object:
-        row = message_row(to_binding(request.name, Rebind(), self._around))
+        row = message_row(to_binding(request.name, Rebind(removed=True), self._around))
         if not await self._store.unbind(request.name, row):
             raise automation_not_found(request.name)
         await self._around.broker.publish(*mailbox_notice(row, self._around.subjects))
@@ -127,7 +127,7 @@ class Automations:
 
 def _shown_binding(binding: Binding, header: Header) -> Json:
     automation = automation_of(binding)
-    times = automation.schedule and automation.schedule.times
+    times = automation.times
     ticks = times == header.times and not header.paused
     return {
         "name": binding.name,

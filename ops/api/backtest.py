@@ -1,5 +1,7 @@
 """What an Automation would make of the stored Facts. Nothing is fired."""
 
+import msgspec
+
 from ctrlflow.actors.automation.dossier import whole_fact
 from ctrlflow.actors.fact.lookup import facts_by_id
 from ctrlflow.actors.host.surroundings import Surroundings
@@ -9,6 +11,7 @@ from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.fact_types import OURS, OWN_TYPES, matcher, matches
 from ctrlflow.definitions.facts import read_envelope
 from ctrlflow.definitions.firings import TICK, cause_of, judge, own_firing_id, shown_effect, tick
+from ctrlflow.definitions.messages import Cause
 from ctrlflow.ops.api import requests
 from ctrlflow.ops.api.automations import automation_of, find_binding, find_firing
 from ctrlflow.ops.api.lists import Json
@@ -83,22 +86,26 @@ class Backtest:
         """At the binding of that name, whose Automation may not be the one that is being tested."""
         cause, bindings = cause_of(fact), await self._store.bindings([name])
         deployed = automation_of(bindings[0]) if bindings else None
-        ids = [
-            own_firing_id(name, cause),
-            *([judge(deployed, fact, self._around.limits).firing] if deployed else []),
-        ]
-        for id in ids:
-            if record := await find_firing(name, id, self._store):
-                if (record["cause"]["id"], record["cause"]["source"]) == (cause.id, cause.source):
-                    return record
-                message = (
-                    f"It is the same occurrence as the Fact {record['cause']['id']!r}, by the dedupeKey."
-                )
-                return {"status": "duplicate", "firing": id, "code": "duplicate", "message": message}
+        ids = [own_firing_id(name, cause)]
+        ids += [judge(deployed, fact, self._around.limits).firing] if deployed else []
+        records = [record for id in ids if (record := await find_firing(name, id, self._store))]
+        for record in records:
+            if msgspec.convert(record["cause"], Cause) == cause:
+                return record
         if not deployed:
             return _ignored("not-deployed", f"No Automation {name} is deployed.")
+        if unheard := _why_unheard(deployed, fact):
+            return unheard
+        for record in records:
+            message = f"It is the same occurrence as the Fact {record['cause']['id']!r}, by the dedupeKey."
+            return {
+                "status": "duplicate",
+                "firing": record["firing"],
+                "code": "duplicate",
+                "message": message,
+            }
         late = "It was stored before the Automation listened to it, or is still on its way there."
-        return _why_unheard(deployed, fact) or _ignored("not-told", late)
+        return _ignored("not-told", late)
 
     def _verdict(self, automation: Automation, fact: Json) -> Json:
         limits = self._around.limits

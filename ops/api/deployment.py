@@ -30,7 +30,8 @@ class Deployment:
         before = {binding.name: binding for binding in await self._store.bindings(bindings)}
         await self._refuse_too_many(len(bindings) - len(before))
         changed = [binding for name, binding in sorted(bindings.items()) if binding != before.get(name)]
-        mail = [message_row(to_binding(binding.name, Rebind(), self._around)) for binding in changed]
+        rebinds = {each.name: Rebind(times=each.times) for each in request.automations}
+        mail = [message_row(to_binding(each.name, rebinds[each.name], self._around)) for each in changed]
         await self._store.deploy(revisions, changed, mail)
         for row in mail:
             await self._around.broker.publish(*mailbox_notice(row, self._around.subjects))

@@ -5,12 +5,13 @@ import inspect
 import json
 import re
 import sqlite3
-from contextlib import closing, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import msgspec
 
-from ctrlflow import Engine, Fault
+from ctrlflow import Client, Engine, Fault
 from ctrlflow.actors.host.stopping import WATCHER_NAME
 from ctrlflow.actors.run import instant
 from ctrlflow.definitions.limits import Limits
@@ -126,6 +127,13 @@ class World:
         if engine := self.engine:
             self.engine = None
             await engine.__aexit__(None, None, None)
+
+    @asynccontextmanager
+    async def client(self):
+        """One that reaches the store by itself, as a command does while the engine is down."""
+        with patch("ctrlflow.ops.wiring.SystemClock", lambda: self.clock):
+            async with Client(data=self.folder / "data") as client:
+                yield client
 
     async def crash(self):
         """Nothing more is committed, and the next worker finds this one dead."""
