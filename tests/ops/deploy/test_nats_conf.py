@@ -47,10 +47,14 @@ async def test_each_role_does_its_job(url, operator):
         Client(nats=url("sender")) as sender,
     ):
         endings = await watcher.subscribe("ctrlflow.events.run.*.completed")
+        facts = await watcher.subscribe("ctrlflow.events.fact.order.>")
         await watcher.flush()
+        await plain.jetstream().publish("ctrlflow.fact.order.placed", b"1")
+        assert (await sender.publish("order.paid", 2))["status"] == "pending"
+        assert sorted([json.loads((await facts.next_msg(60)).data)["data"] for _ in range(2)]) == [1, 2]
         await plain.jetstream().publish("ctrlflow.start.a", b'{"flow": "t.Flow"}')
         await sender.signal("a", "job", "done", 42)
-        assert json.loads((await endings.next_msg(60)).data)["data"] == {"output": 42}
+        assert json.loads((await endings.next_msg(60)).data)["data"] == {"flow": "t.Flow", "output": 42}
         await plain.jetstream().publish("ctrlflow.correlate", b'{"signalKind": "job", "signalKey": "j"}')
         await sender.start("t.Flow", id="b")
         await plain.jetstream().publish("ctrlflow.cancel.b")
@@ -61,7 +65,17 @@ async def test_each_role_does_its_job(url, operator):
     ("role", "unpublishable", "unheard"),
     [
         ("sender", [], ["ctrlflow.events.>"]),
-        ("watcher", ["ctrlflow.start.b", "ctrlflow.signal.a", "ctrlflow.cancel.a", "ctrlflow.correlate"], []),
+        (
+            "watcher",
+            [
+                "ctrlflow.start.b",
+                "ctrlflow.signal.a",
+                "ctrlflow.cancel.a",
+                "ctrlflow.correlate",
+                "ctrlflow.fact.a",
+            ],
+            [],
+        ),
     ],
 )
 async def test_no_role_does_the_job_of_another(url, operator, tmp_path, role, unpublishable, unheard):
@@ -74,6 +88,7 @@ async def test_no_role_does_the_job_of_another(url, operator, tmp_path, role, un
             *unpublishable,
             "ctrlflow.api.deploy",
             "ctrlflow.events.run.a.completed",
+            "ctrlflow.events.fact.a",
             "ctrlflow.mailbox.0.run.a",
             "ctrlflow.internal.marker",
             "$JS.API.STREAM.INFO.CTRLFLOW_INGRESS",

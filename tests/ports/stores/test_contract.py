@@ -8,11 +8,16 @@ import asyncpg
 import pytest
 
 from ctrlflow.ports.store import (
+    AFTER_EVERY_TEXT,
+    BINDINGS,
     INGRESS,
     NO_FAMILY,
     NO_RUNNER,
+    UNLISTED,
+    Binding,
     Changes,
     Deposed,
+    Entry,
     IngressCursor,
     Member,
     StoredActor,
@@ -379,3 +384,79 @@ async def test_the_size_of_the_mail(store):
     for id in "ab":
         await store.post(message(id, bytes(100_000)))
     assert await store.mail_size() == (2, 200_000)
+
+
+async def test_entries_are_listed_by_rank_found_by_key_and_follow_their_latest_fact(store):
+    lease = await join(store, partitions=[0])
+    ranks = ["B", "a", "a b", "ab", "é", "𝄞"]  # by code point, whatever the database's locale
+    facts = [(0, "u", seq, b"%d" % seq) for seq in range(9)]
+    entries = [Entry("p", f"k\n{rank}", "here", rank, "u", seq) for seq, rank in enumerate(ranks)]
+    others = [Entry("q", "k\nB", "here", "B", "u", 6), Entry("p", "lost", "here", "z", "u", 99)]
+    await store.commit(lease, 1, Changes(facts=facts, entries=entries + others))
+    listed = [(rank, b"%d" % seq) for seq, rank in enumerate(ranks)]
+    assert await store.listed("p", "here", None, 10) == listed
+    assert await store.listed("p", "here", "a", 2) == listed[2:4]
+    assert await store.listed("p", "here", None, 10, backwards=True) == listed[::-1]
+    assert await store.listed("p", "here", "ab", 2, backwards=True) == listed[2:0:-1]
+    assert await store.keyed("p", "k\n", "k\n" + AFTER_EVERY_TEXT, 10) == [event for _, event in listed]
+    assert await store.keyed("p", "k\na", "k\né", 2) == [b"1", b"2"]
+
+    moved = [entries[0]._replace(place=place, seq=seq) for place, seq in (("there", 7), ("", 8))]
+    await store.commit(lease, 2, Changes(entries=moved))
+    await store.put_entries(entries)  # as a rebuild that read them before the move
+    await store.drop_entries(entries[:2])
+    assert [await store.listed("p", place, None, 10) for place in ("here", "there", "")] == [
+        listed[2:],
+        [],
+        [],
+    ]
+    assert await store.keyed("p", "k\nB", "k\nB", 10) == [b"8"]
+    first, *rest = await store.all_entries(None, 10)
+    assert (first, rest[-2:]) == ((moved[1], b"8"), [(others[1], None), (others[0], b"6")])
+    assert await store.all_entries(first[0], 2) == rest[:2]
+
+
+async def test_facts_are_read_between_positions_with_or_without_those_of_runs(store):
+    lease, shared = await join(store, partitions=[0]), UNLISTED + "a"
+    facts = [(0, uid, seq, f"{uid}{seq}".encode()) for seq in (1, 2) for uid in ("f", shared)]
+    last = await store.commit(lease, 1, Changes(facts=facts))
+    rows = await store.facts_between(0, last, 10, of_runs=True)
+    assert [event for _, event in rows] == [b"f1", b"za1", b"f2", b"za2"]
+    assert await store.facts_between(rows[0][0], rows[2][0], 10, of_runs=True) == rows[1:3]
+    assert await store.facts_between(0, last, 10, of_runs=False) == rows[1::2]
+    assert await store.facts_between(0, last, 1, of_runs=False) == rows[1:2]
+    assert await store.unlisted_facts(None, 10) == [(shared, 2, b"za2"), (shared, 1, b"za1")]
+    assert await store.unlisted_facts((shared, 2), 10) == [(shared, 1, b"za1")]
+
+
+async def test_bindings_change_together_with_their_mail_and_their_version(store, other):
+    a, b, versions = Binding("t.A", "x.>", "r1", b"a"), Binding("t.b", "", "r1", b"b"), []
+
+    async def changed():
+        versions.append(await other.setting(BINDINGS))
+        return versions[-1] not in versions[:-1]
+
+    await changed()
+    await store.deploy({}, [b, a], [message("1")])
+    assert (await changed(), await other.patterns()) == (True, {"t.A": "x.>", "t.b": ""})
+    assert (await other.list_bindings("", 1), await other.list_bindings("t.A", 9)) == ([a], [b])
+    await store.deploy({}, [a := Binding("t.A", "y", "r2", b"newer")], [message("2")])
+    assert (await changed(), await other.bindings(["t.A", "t.None"])) == (True, [a])
+    assert (await store.unbind("t.A", message("3")), await changed()) == (True, True)
+    assert (await store.unbind("t.A", message("4")), await changed()) == (False, False)
+    assert (await other.list_bindings("", 9), await other.backlog()) == ([b], {0: 3})
+
+
+async def test_a_guest_finds_the_mail_of_automations_but_wakes_no_schedule(store):
+    lease = await join(store, partitions=[0], role="guest")
+    sleepers = [actor(kind, kind=kind, family=NO_FAMILY, wake_at=1) for kind in ("automation", "claim")]
+    mail = [message("1", automatic=1), message("2", automatic=1), message("3", recipient="other")]
+    await store.commit(lease, 1, Changes(actors=sleepers, posted=mail))
+    assert await store.automatic_mail(10) == [("run", "to")]
+    assert await store.due(lease, 5, 10) == sleepers[1:]
+
+
+async def test_a_fact_s_dedupe_key_may_hold_a_nul(store):
+    keys = [("a", "id\0source"), ("a", "id\0other"), ("a", "idsource"), ("a", "id")]
+    await store.commit(await join(store), 1, Changes(seen=keys[:1]))
+    assert await store.seen(keys) == {keys[0]}

@@ -4,7 +4,7 @@ from itertools import product
 
 import pytest
 
-from ctrlflow.ports.store import INGRESS, UNLISTED, Changes
+from ctrlflow.ports.store import INGRESS, UNLISTED, Binding, Changes, Entry
 from tests.support.stores import actor, join, message, once, opened, sql
 
 ROWS = 5000
@@ -18,9 +18,10 @@ def crowd():
         parts=[(uid, "", b"") for uid in uids] + [("a04000", uid, b"") for uid in uids],
         values=dict.fromkeys(uids, b""),
         holdings=[(uid, uid) for uid in uids],
-        facts=[(n % 64, uid, 1, b"") for n, uid in enumerate(uids)],
+        facts=[(n % 64, prefix + uid, 1, b"") for n, uid in enumerate(uids) for prefix in ("", UNLISTED)],
         posted=[message(uid, partition=n % 64) for n, uid in enumerate(uids)],
         seen=[(uid, "k") for uid in uids],
+        entries=[Entry("p", uid, f"place {n % 2}", uid, uid, 1) for n, uid in enumerate(uids)],
     )
 
 
@@ -40,6 +41,16 @@ async def take_a_turn(store, lease, number):
     await store.stranded(lease, "", 3)
     await store.history("a04000", 0, 3)
     await store.facts(range(64), 100, 3)
+    await store.facts_between(2000, 2010, 3, of_runs=False)
+    await store.keyed("p", "a02000", "a02000", 1)
+    await store.keyed("p", "a02000", "a04000", 3)
+    for place, past, backwards in product(("place 0", "empty"), (None, "a02000"), (False, True)):
+        await store.listed("p", place, past, 3, backwards)
+    await store.all_entries(Entry("p", "a02000", "", ""), 3)
+    for before in (None, (UNLISTED + "a02000", 1), (UNLISTED + "a00000", 1)):
+        await store.unlisted_facts(before, 3)
+    await store.bindings(["t.A1", "t.A4000"])
+    await store.list_bindings("t.A2", 3)
     for flow, status in product((None, "t.Flow", "t.Rare"), (None, "failed")):
         await store.list_actors("run", definition=flow, status=status, before_uid=None, most=3)
     changes = Changes(
@@ -49,6 +60,7 @@ async def take_a_turn(store, lease, number):
         parts=[(uid, "", b"")],
         dropped=[("a04000", "x"), ("a00001", "x")],
         facts=[(0, uid, 1, b"")],
+        entries=[Entry("p", "a03000", "place 0", uid, uid, 1)],
         consumed=[row[:1] for row in mail] or [(0,)],
         published=[(0, 1)],
     )
@@ -67,6 +79,7 @@ async def turn_in_a_crowd(url, store, analyzed, before_the_turn):
         await sql(url, "DELETE FROM messages")
         await sql(url, "VACUUM ANALYZE messages")
     await store.commit(lease, 2, crowd())
+    await store.deploy({}, [Binding(f"t.A{n}", "x", "r", b"") for n in range(ROWS)])
     if analyzed == "large":
         await sql(url, "ANALYZE")
     await before_the_turn()
