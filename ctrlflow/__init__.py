@@ -7,12 +7,13 @@ if TYPE_CHECKING:
     from ctrlflow.actors.run.runtime import Runtime
     from ctrlflow.definitions.errors import CtrlflowError
     from ctrlflow.definitions.faults import Fault
+    from ctrlflow.definitions.verdicts import Verdict
     from ctrlflow.ops.api.views import Run
     from ctrlflow.ops.blocking import BlockingClient
     from ctrlflow.ops.client import Client
     from ctrlflow.ops.engine import Engine
 
-__all__ = ["BlockingClient", "Client", "CtrlflowError", "Engine", "Fault", "Run", "Runtime"]
+__all__ = ["BlockingClient", "Client", "CtrlflowError", "Engine", "Fault", "Run", "Runtime", "Verdict"]
 
 # Imported on first use, so that a command such as `check` does not wait for the whole engine.
 _HOMES = {
@@ -23,6 +24,7 @@ _HOMES = {
     "Fault": "definitions.faults",
     "Run": "ops.api.views",
     "Runtime": "actors.run.runtime",
+    "Verdict": "definitions.verdicts",
 }
 
 if not TYPE_CHECKING:

@@ -10,10 +10,14 @@ LONGEST_TYPE = 200
 _OWN_TYPES = {
     "run": "started completed failed cancelled cancelling restarted step.completed step.failed "
     "step.cancelled predicate.answered items.selected wait.opened wait.closed signal.kept handler.started "
-    "handler.completed handler.failed",
+    "handler.completed handler.failed effect.decided effect.done ai.called",
     "task": "queued activated completed refused forwarded delegated reassigned abandoned reminder overdue",
     "automation": "fired failed missed deployed paused resumed removed",
     "group": "added removed",
+    "entity": "created updated merged edited",
+    "notification": "sent",
+    "delivery": "queued sending delivered failed unknown skipped",
+    "collection": "ingested",
     "message": "rejected",
 }
 # Those that an Automation can listen to.

@@ -7,12 +7,23 @@ import msgspec
 from msgspec.structs import replace
 
 from ctrlflow.definitions.automation import Automation
+from ctrlflow.definitions.capabilities import Notice, read_arguments
 from ctrlflow.definitions.conditions import why_not
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.fact_types import check_type
 from ctrlflow.definitions.facts import timestamp
 from ctrlflow.definitions.limits import Limits
-from ctrlflow.definitions.messages import Cancel, Cause, Correlate, Effect, Publish, Signal, Start, claim_id
+from ctrlflow.definitions.messages import (
+    Cancel,
+    Cause,
+    Correlate,
+    Effect,
+    Notify,
+    Publish,
+    Signal,
+    Start,
+    claim_id,
+)
 from ctrlflow.definitions.outside import check_id, read_body
 from ctrlflow.definitions.outside_facts import made_here
 from ctrlflow.definitions.paths import describe, fill, whole_number
@@ -89,6 +100,8 @@ def read_effect(effect: Json, binding: str, firing: str, limits: Limits) -> Orde
     if then == "EmitFact":
         fact = made_here(f"automation/{token(binding)}", fields.get("data"), fields.get("subject"), limits)
         return Order("fact", check_type(fields["type"]), fact)
+    if then == "Notify":
+        return Order("notice", firing, Notify(read_arguments(Notice, fields, "Notify")))
     verb = {"StartFlow": "start", "Signal": "correlate" if run is None else "signal", "Cancel": "cancel"}[
         then
     ]
@@ -103,6 +116,8 @@ def read_effect(effect: Json, binding: str, firing: str, limits: Limits) -> Orde
 
 def shown_effect(to: str, body: Effect) -> Json:
     fields = decode(encode(body))
+    if isinstance(body, Notify):
+        return {"then": "Notify", **fields["notice"]}
     if isinstance(body, Publish):
         return {"then": "EmitFact", "type": to, **{n: fields[n] for n in ("subject", "data") if n in fields}}
     then = "StartFlow" if isinstance(body, Start) else "Signal" if isinstance(body, Signal) else "Cancel"
@@ -121,6 +136,8 @@ def _addressed(automation: Automation, attributes: Json, firing: str, limits: Li
         _text(attributes.get("idPrefix", ""), "idPrefix"),
     )
     effect.pop("idPrefix", None)
+    if automation.then == "Notify":  # with no topic, each firing is news, or the first in each window
+        effect.setdefault("topic", automation.name if "window" in effect else f"{automation.name} {firing}")
     if automation.then == "StartFlow":
         effect["run"] = _text(effect.pop("id", firing), "id")
     for name in ("run", "signalKey", "scope"):

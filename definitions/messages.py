@@ -7,6 +7,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Raw
 
+from ctrlflow.definitions.capabilities import Notice
 from ctrlflow.definitions.plan import Profile
 
 PARTITIONS = 64
@@ -93,6 +94,7 @@ class Call(Content, frozen=True):
     key_root: str = ""  # what its idempotency keys derive from, so that they outlast the caller's Retry
     grace_ms: int | None = None  # of the caller's Ensure, whose handler waits for the child's steps too
     undos: Undos | None = None  # of earlier attempts; None unless a Retry is around the call
+    scope: str | None = None
 
 
 class Recall(Content, frozen=True):
@@ -258,7 +260,14 @@ class Firing(msgspec.Struct, frozen=True, omit_defaults=True):
     watched: bool = False  # the binding is to be told when the run ends
 
 
-Effect = Start | Signal | Correlate | Cancel | Publish
+class Notify(Content, frozen=True):
+    """To an actor that lasts until the notification is sent."""
+
+    notice: Notice
+    exclude: tuple[str, ...] = ()  # members of the recipient who are not to get it
+
+
+Effect = Start | Signal | Correlate | Cancel | Publish | Notify
 
 
 class Misfire(Content, frozen=True):
@@ -283,6 +292,30 @@ class RunEnded(Content, frozen=True):
     """From a run to a binding that watches it."""
 
     run: str
+
+
+class Tell(Content, frozen=True):
+    """To the actor that tells of a record in its Facts. It is committed with the change."""
+
+    what: str
+    data: dict[str, Any]
+
+
+class Deliver(Content, frozen=True):
+    """To the actor of an outside channel."""
+
+    id: str
+    notification: str
+    recipient: str
+    title: str
+    body: str | None
+
+
+class Settle(Content, frozen=True):
+    """From outside to a channel's actor: what is to become of a delivery that is unknown or has failed."""
+
+    id: str
+    outcome: Literal["delivered", "skipped", "resend"]
 
 
 Body = (
@@ -313,6 +346,10 @@ Body = (
     | Misfire
     | Refire
     | RunEnded
+    | Notify
+    | Tell
+    | Deliver
+    | Settle
 )
 _CORRELATING = (Correlate, Claim, Forward, Bounce)
 
@@ -341,9 +378,9 @@ class Message(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
 
     @property
     def is_automatic(self) -> bool:
-        """Whether it takes a Fact towards the run that an Automation moves."""
+        """Whether it leads to a Fact or a notification, or takes one towards the run that it moves."""
         if self.kind != "run":
-            return self.kind in ("fact", "automation") or self.firing is not None
+            return self.kind not in ("claim", "limit", "task", "group") or self.firing is not None
         return self.firing is not None or (type(self.body) is Forward and self.origin.depth > 0)
 
     @property

@@ -7,9 +7,10 @@ from typing import Literal
 
 import msgspec
 
-Profile = Literal["InstantCtrlFlow", "WorkCtrlFlow", "BPCtrlFlow"]
+Profile = Literal["InstantCtrlFlow", "WorkCtrlFlow", "BPCtrlFlow", "AICtrlWorkflow"]
 
 DEFAULT_GRACE_MS = 30_000
+EFFECT = "effect://"  # in place of a file, for a capability that needs no code
 
 
 class Node(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -255,3 +256,4 @@ class Plan(Node, frozen=True):
     body: Body
     state: dict[str, StateField] = {}
     seed: dict[str, str] = {}  # field to JSON text
+    resources: dict[str, str] = {}  # id to a key of the revision's files

@@ -57,6 +57,10 @@ class Client:
         """Start a run of a deployed flow. Starting it again with the same `id` and input is the same run."""
         return await self._calls.start(flow, {} if input is msgspec.UNSET else input, id, scope)
 
+    async def rerun(self, id: str, input: Any = msgspec.UNSET, *, new_id: str | None = None) -> Run:
+        """A new run of the flow's newest revision, in that run's scope, and by default with its input."""
+        return await self._calls.rerun(id, input, new_id)
+
     async def signal(
         self,
         id: str,
@@ -95,6 +99,10 @@ class Client:
     async def result(self, id: str, timeout: float | None = None) -> Run:
         """The run once it has ended, however it ended, or as it is after `timeout` seconds."""
         return await self._calls.result(id, timeout)
+
+    async def record(self, id: str) -> Json:
+        """The run's status and waits, each node's status, and its AI calls."""
+        return await self._calls.call("record", run=id)
 
     async def history(self, id: str) -> builtins.list[Json]:
         """The run's events so far."""
@@ -206,6 +214,47 @@ class Client:
     def backtest(self, automation: PathLike, *, fact: str | None = None) -> AsyncIterator[Json]:
         """What a file's or a deployed Automation would make of the stored Facts, or of one by its id."""
         return self._calls.backtest(automation, fact)
+
+    def entities(self, type: str | None = None) -> AsyncIterator[Json]:
+        """By type, and within one the newest first."""
+        return self._calls.pages("entity.list", "entities", type=type)
+
+    async def entity(self, id: str) -> Json:
+        return await self._calls.call("entity.show", id=id)
+
+    async def edit_entity(
+        self,
+        id: str,
+        fields: Json | None = None,
+        *,
+        body: str | None = None,
+        append: str | None = None,
+        who: str | None = None,
+    ) -> Json:
+        """Set these fields, removing those that are None, and replace the body or append to it."""
+        return await self._calls.edit_entity(id, fields, body, append, who)
+
+    def notifications(self, recipient: str | None = None) -> AsyncIterator[Json]:
+        """Newest first. A person's include their groups'."""
+        return self._calls.pages("notification.list", "notifications", recipient=recipient)
+
+    def deliveries(self, status: str | None = None) -> AsyncIterator[Json]:
+        """To outside channels, the latest to change first."""
+        return self._calls.pages("delivery.list", "deliveries", status=status)
+
+    async def settle_delivery(self, id: str, outcome: str) -> Json:
+        """Of one that is unknown or has failed: `delivered`, `skipped` or `resend`."""
+        return await self._calls.call("delivery.settle", id=id, outcome=outcome)
+
+    def collections(self) -> AsyncIterator[Json]:
+        return self._calls.pages("collection.list", "collections")
+
+    def documents(self, collection: str, *, search: str | None = None) -> AsyncIterator[Json]:
+        """All by key, or those that have every word of `search`."""
+        return self._calls.pages("collection.documents", "documents", collection=collection, search=search)
+
+    async def document(self, collection: str, key: str) -> Json:
+        return await self._calls.call("collection.show", collection=collection, key=key)
 
     async def _open(self) -> Calls:
         return await self._stack.enter_async_context(connect(self._settings))

@@ -32,13 +32,20 @@ class Engine(Client):
         *paths: PathLike,
         effects: Mapping[str, Effect] | None = None,
         services: Any = None,
+        ai_operations: Mapping[str, Effect] | None = None,
+        ai_state_store: Any = None,
         workspace: PathLike | None = None,
         **options: Unpack[Options],
     ) -> None:
         super().__init__(**options)
         self._paths = paths
         self._workspace = workspace
-        self._provisions = Provisions(dict(effects or {}), {} if services is None else services)
+        self._provisions = Provisions(
+            dict(effects or {}),
+            {} if services is None else services,
+            dict(ai_operations or {}),
+            ai_state_store,
+        )
 
     async def call(self, flow: str, input: Any = msgspec.UNSET) -> Any:
         """Run an instant flow here, in memory, storing only its Facts. Returns its output, or raises."""

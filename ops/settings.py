@@ -27,9 +27,28 @@ class Options(TypedDict, total=False):
     tls_ca: PathLike | None
     tls_cert: PathLike | None
     tls_key: PathLike | None
+    channels: PathLike | None
+    ai_url: str | None
+    ai_model: str | None
+    ai_api_key: str | None
+    ai_timeout: float | None
+    ai_global_root: PathLike | None
+    ai_workspace_root: PathLike | None
     lease: float | None
     grace: float | None
     limits: Mapping[str, int] | None
+
+
+class AiSettings(msgspec.Struct, frozen=True):
+    url: str | None
+    model: str | None
+    api_key: str | None
+    timeout_s: float
+    global_root: Path | None
+    workspace_root: Path | None
+
+    def __repr__(self) -> str:
+        return f"AiSettings(model={self.model!r})"  # no key, wherever settings are shown
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -40,6 +59,8 @@ class Settings(msgspec.Struct, frozen=True):
     access: NatsAccess
     timing: Timing
     limits: Limits
+    channels: Path | None
+    ai: AiSettings
 
 
 def read_settings(options: Options) -> Settings:
@@ -75,4 +96,13 @@ def read_settings(options: Options) -> Settings:
         access=NatsAccess(*map(path, ("nats_creds", "nats_nkey", "tls_ca", "tls_cert", "tls_key"))),
         timing=Timing(seconds("lease", usual.lease_s, 1), seconds("grace", usual.grace_s, 0)),
         limits=read_limits(options.get("limits")),
+        channels=path("channels"),
+        ai=AiSettings(
+            text("ai_url"),
+            text("ai_model"),
+            text("ai_api_key"),
+            seconds("ai_timeout", 120, 0.01),
+            path("ai_global_root"),
+            path("ai_workspace_root"),
+        ),
     )

@@ -7,9 +7,9 @@ from typing import Self
 import structlog
 from msgspec.structs import replace
 
+from ctrlflow.actors.host.host import Host
 from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.actors.host.worker import Worker
-from ctrlflow.actors.kinds import all_kinds
 from ctrlflow.actors.run.runtime import Provisions
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.ops.api.calls import Calls
@@ -18,7 +18,7 @@ from ctrlflow.ops.api.courier import WorkerCourier
 from ctrlflow.ops.api.direct import Direct
 from ctrlflow.ops.api.guest import APPLICATION, OWNER
 from ctrlflow.ops.settings import Settings
-from ctrlflow.ops.wiring import open_surroundings, owner_of_streams, run_kind, working
+from ctrlflow.ops.wiring import make_kinds, open_surroundings, owner_of_streams, working
 from ctrlflow.ports.clock import Clock
 from ctrlflow.ports.store import Role
 
@@ -37,10 +37,10 @@ class Station:
         self._role: Role = "embedded" if settings.nats is None else "worker"
         self._owner = "commands" if provisions is None else APPLICATION
         self.around = around
-        self.kind = run_kind(settings, around, provisions or Provisions(), stack)
-        self.worker = Worker(
-            self._role, all_kinds(self.kind, around.store, settings.limits), settings.timing, around
-        )
+        kinds = make_kinds(settings, around, provisions, stack)
+        self.kind = kinds.runs
+        self.worker = Worker(self._role, kinds.all, settings.timing, around)
+        kinds.desks.current_host = self._current_host
         for_callers = replace(around, store=around.store.aside())
         self._courier = WorkerCourier(self.worker, for_callers)
         self._direct = Direct(for_callers, self._courier)
@@ -82,6 +82,9 @@ class Station:
     async def until_failure(self) -> None:
         """Closing the stack then raises the cause. Cancelling this leaves the worker running."""
         await asyncio.wait([self.running])
+
+    async def _current_host(self) -> Host:
+        return (await self.worker.term()).host
 
     async def _give_way(self, desk: AsyncExitStack) -> None:
         error = await asyncio.shield(self._displaced)

@@ -9,10 +9,14 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from random import Random
+from typing import NamedTuple
 
+from ctrlflow.actors.effects.desk import Desks
+from ctrlflow.actors.host.actor import Kind
 from ctrlflow.actors.host.ids import Ids
 from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.actors.host.worker import Worker
+from ctrlflow.actors.kinds import all_kinds
 from ctrlflow.actors.run.catalog import Catalog
 from ctrlflow.actors.run.code import CodeCaller, Invoker
 from ctrlflow.actors.run.kind import RunKind
@@ -21,6 +25,7 @@ from ctrlflow.actors.run.trials import Trials
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.ops.isolation.pool import Isolation
 from ctrlflow.ops.nats_server import own_streams_folder
+from ctrlflow.ops.outfitting import outfit_for, with_default_roots
 from ctrlflow.ops.settings import Settings
 from ctrlflow.ports.broker import Broker, Owner
 from ctrlflow.ports.brokers.memory import MemoryBroker
@@ -121,19 +126,31 @@ async def open_surroundings(
     return Surroundings(store, broker, clock, Ids(clock, Random()), settings.subjects, settings.limits)
 
 
-def run_kind(
-    settings: Settings, around: Surroundings, provisions: Provisions, stack: AsyncExitStack
-) -> RunKind:
-    runner = PythonRunner(settings.data / "code", settings.limits)
+class Kinds(NamedTuple):
+    all: list[Kind]
+    runs: RunKind
+    desks: Desks
+
+
+def make_kinds(
+    settings: Settings, around: Surroundings, provisions: Provisions | None, stack: AsyncExitStack
+) -> Kinds:
+    """With no `provisions`, they are for one of our own commands."""
+    if provisions is None:
+        settings, provisions = with_default_roots(settings), Provisions()
+    runner, desks = PythonRunner(settings.data / "code", settings.limits), Desks(around)
     stack.callback(runner.close)
-    caller = CodeCaller(runner, provisions, settings.limits)
+    stack.callback(desks.clerk.close)
+    outfit = outfit_for(settings, provisions, desks.open, runner, stack)
+    caller = CodeCaller(runner, provisions, settings.limits, outfit)
     suspects: Invoker
     if provisions == Provisions():
-        suspects = Isolation(settings)
+        suspects = Isolation(settings, desks)
         stack.push_async_callback(suspects.close)
     else:  # effects and services cannot be taken to another process
         suspects = Trials(caller, around.store)
-    return RunKind(Catalog(around.store), caller, suspects, around.clock, settings.limits)
+    runs = RunKind(Catalog(around.store), caller, suspects, around.clock, settings.limits)
+    return Kinds(all_kinds(runs, outfit, around), runs, desks)
 
 
 @asynccontextmanager

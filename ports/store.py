@@ -129,6 +129,27 @@ class Binding(NamedTuple):
     automation: bytes
 
 
+class Record(NamedTuple):
+    """What must be unique across runs: a site's journal, an entity, a notification or a document."""
+
+    kind: str
+    key: str
+    version: int  # from 1. It is written only over the one before
+    place: str  # what it is listed under, if anything
+    rank: str  # its order there, which no other shares
+    data: bytes
+
+
+class Transaction(msgspec.Struct):
+    """What running code commits while its step goes on."""
+
+    records: list[Record] = []
+    # For searching: a shelf, a word, and the rank of a record that has it.
+    words: list[tuple[str, str, str]] = []
+    unworded: list[tuple[str, str, str]] = []
+    posted: list[MessageRow] = []
+
+
 class IngressCursor(NamedTuple):
     sequence: int
     time_ns: int
@@ -164,6 +185,30 @@ class Store(Protocol):
         Commits are numbered from 1 in each epoch, and one that is sent again is applied only once. Returns a
         position that this commit's Facts do not pass, and that all later ones of this epoch do.
         """
+
+    async def transact(self, lease: Lease | None, transaction: Transaction) -> bool:
+        """Make all of it durable or, if any record has been written since it was read, none of it.
+
+        Raises Deposed if the lease's epoch has ended. A person's change needs no lease.
+        """
+
+    # Records
+
+    async def records(self, keys: Collection[tuple[str, str]]) -> list[Record]:
+        """By kind and key."""
+
+    async def records_at(
+        self, kind: str, place: str, past: str | None, most: int, backwards: bool = False
+    ) -> list[Record]:
+        """By rank, and from `past` that one."""
+
+    async def records_of(self, kind: str, past: str | None, most: int) -> list[Record]:
+        """By key."""
+
+    async def ranked(self, kind: str, place: str, ranks: Collection[str]) -> list[Record]: ...
+
+    async def with_words(self, shelf: str, words: Sequence[str], before: str | None, most: int) -> list[str]:
+        """The ranks that have all the words, from the last. It takes time by how many have the first."""
 
     # Workers and their leases
 

@@ -38,6 +38,15 @@ def project(event: bytes) -> Sequence[Entry]:
     )
 
 
+async def members_of(group: str, store: Store) -> list[str]:
+    first, keys = Membership(group, "").key, list[str]()
+    while True:
+        page = await store.listed(ALL_MEMBERS, ALL_MEMBERS, keys[-1] if keys else first, _PAGE)
+        keys += (own := [key for key, _ in page if key.startswith(first)])
+        if len(own) < _PAGE:
+            return [key.removeprefix(first) for key in keys]
+
+
 async def accounts_of(account: str, store: Store) -> list[str]:
     """Itself, and the groups that it is in."""
     groups: list[str] = []

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -22,7 +23,7 @@ from ctrlflow.actors.host.stopping import stop_task
 from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.messages import Message, Tick, partition_of
-from ctrlflow.ports.store import NO_RUNNER, Changes, Lease
+from ctrlflow.ports.store import NO_RUNNER, Address, Changes, Lease
 
 log = structlog.get_logger()
 
@@ -34,6 +35,10 @@ _read_message = msgspec.json.Decoder(Message).decode
 Report = tuple[int, object, int]  # the command's number, its outcome, and when that came
 # What follows an actor's commit: commands to stop, commands to start, and whether it is still unsettled.
 Sequel = tuple[Sequence[Stop], Sequence[tuple[int, Any]], bool]
+
+
+# The host whose commands a task carries out. Code that outlives it has only its lease, and commits nothing.
+hosting: ContextVar["Host | None"] = ContextVar("hosting", default=None)
 
 
 class Agenda:
@@ -52,7 +57,7 @@ class Host:
         self, kinds: Mapping[str, Kind], lease: Lease, publisher: Publisher, around: Surroundings
     ) -> None:
         self._kinds = kinds
-        self._lease = lease
+        self.lease = lease
         self._publisher = publisher
         self._around = around
         self._loop = asyncio.get_running_loop()
@@ -95,6 +100,13 @@ class Host:
         self._stirred.set()
         await self._waiters[-1]
 
+    def tell(self, address: Address, what: str, data: Mapping[str, object]) -> None:
+        """Add a Fact to an actor's next commit, for a command that is under way."""
+        if (resident := self.residents.get(address)) and resident.tasks:
+            resident.actor.turn.facts.append((what, data))
+            self._agenda(resident)
+            self._stirred.set()
+
     def adopt(self, partitions: Collection[int]) -> None:
         """Between turns, once they are claimed."""
         self._partitions.update(partitions)
@@ -107,6 +119,7 @@ class Host:
         self._agendas = {r: agenda for r, agenda in self._agendas.items() if r.partition not in partitions}
 
     async def run(self) -> None:
+        hosting.set(self)
         try:
             while True:
                 await self._stirred.wait()
@@ -162,7 +175,7 @@ class Host:
         # Before the read, which then shows all that was stored ahead of these.
         arrived = [m for m in self._batch.arrivals if partition_of(m.to) in self._partitions]
         try:
-            rows = await store.mail(self._lease, _MAIL_PER_TURN, _MAIL_BYTES_PER_TURN) if had_mail else []
+            rows = await store.mail(self.lease, _MAIL_PER_TURN, _MAIL_BYTES_PER_TURN) if had_mail else []
             mail, garbled = _read_mail(rows)
             more = len(rows) == _MAIL_PER_TURN or sum(len(data) for _, data in rows) >= _MAIL_BYTES_PER_TURN
             # With no stored mail left to overtake, an arrival for an actor of ours need never be a row.
@@ -248,7 +261,7 @@ class Host:
                 batch.accept(message)
                 if verdict:
                     batch.changes.seen.append(verdict)
-        batch.record(resident, summary, self._lease.epoch if runs else NO_RUNNER if busy else None, now)
+        batch.record(resident, summary, self.lease.epoch if runs else NO_RUNNER if busy else None, now)
         if not runs:
             self.residents.active.pop(resident, None)
         # Now, while the actor is in the processor's cache, which it has left by the end of the commit.
@@ -291,7 +304,7 @@ class Host:
         return True
 
     async def _commit(self, batch: Batch) -> None:
-        time, lease_s = self._loop.time, self._lease.duration_ms / 1000
+        time, lease_s = self._loop.time, self.lease.duration_ms / 1000
         batch.changes.published = self._publisher.take_cursors()
         leased_until = time() + lease_s
         self._publisher.add(await self._write(batch.changes), batch.events, batch.pressing)
@@ -304,7 +317,7 @@ class Host:
         self._commits += 1
         # Keeping at the same commit keeps the results in it, so that an outage repeats no step.
         return await patiently(
-            "commit", lambda: self._around.store.commit(self._lease, self._commits, changes)
+            "commit", lambda: self._around.store.commit(self.lease, self._commits, changes)
         )
 
     def _dispatch(self, resident: Resident, sequel: Sequel) -> None:

@@ -1,4 +1,4 @@
-"""Actors that have no commands: all but runs."""
+"""What the actors other than runs have in common. Few of them have any commands."""
 
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -24,7 +24,7 @@ class PassiveActor:
     def hear(self, aside: object, origin: Origin, now: int) -> None:
         raise TypeError("This actor has no companion")
 
-    def report(self, command: int, outcome: object, now: int) -> NoReturn:
+    def report(self, command: int, outcome: Any, now: int) -> None:
         raise TypeError("A passive actor has no commands")
 
     def settle(self, now: int) -> None:

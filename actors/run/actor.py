@@ -206,6 +206,7 @@ class RunActor:
             return
         self.header.caller, self.header.call_depth = call.caller, call.call_depth
         self.header.rare.key_root, self.header.rare.grace_ms = call.key_root, call.grace_ms
+        self.header.rare.scope = call.scope
         if call.undos is not None:
             self.header.rare.retried = True
             self._undone.borrow(call.undos)
@@ -224,14 +225,21 @@ class RunActor:
             started["parent"] = header.caller.run
         if message.firing:
             started |= {"automation": message.firing.binding, "firing": message.firing.id}
-        if header.rare.scope is not None:
+        if header.rare.scope is not None and not header.caller:
             started["scope"] = header.rare.scope
         self.turn.facts.append(("started", started | self.turn.show("input", input, OUTCOME_BYTES)))
         self._interpret(program).start(input, now)
 
     def _interpret(self, program: Program) -> Interpreter:
         header = self.header
-        run = Identity(self.id, self.uid, header.started_at, header.rare.generation, header.rare.key_root)
+        run = Identity(
+            self.id,
+            self.uid,
+            header.started_at,
+            header.rare.generation,
+            header.rare.key_root,
+            header.rare.scope,
+        )
         ambit = OPEN_AMBIT if header.rare.grace_ms is None else Ambit((CALLERS,), header.rare.grace_ms)
         self._interpreter = Interpreter(
             run, ambit, program, header, self.turn, self._signals, self._undone, self._limits

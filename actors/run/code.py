@@ -3,19 +3,21 @@
 import asyncio
 from typing import Protocol
 
+from ctrlflow.actors.effects.outfit import Outfit
 from ctrlflow.actors.run.catalog import Flow
 from ctrlflow.actors.run.commands import Answer, Invoke, Outcome
 from ctrlflow.actors.run.runtime import Provisions, Runtime
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.faults import LONGEST_MESSAGE, Fault, FaultRecord, backoff_asked_by, shortened
 from ctrlflow.definitions.limits import Limits
-from ctrlflow.definitions.plan import Code
+from ctrlflow.definitions.plan import EFFECT, Code
 from ctrlflow.definitions.values import decode, to_value
 from ctrlflow.ports.runner import CodeRunner, still_running
 
 _LONGEST_TRACEBACK = 16_000
 # The host ends a grace by the engine's clock. This much later, nobody can be waiting for a hung thread.
 _AFTER_GRACE_S = 60
+_NO_ROOTS = "An AICtrlWorkflow needs its roots. Give the Engine ai_global_root and ai_workspace_root."
 
 
 class Invoker(Protocol):
@@ -27,23 +29,32 @@ class Invoker(Protocol):
 
 
 class CodeCaller(Invoker):
-    def __init__(self, runner: CodeRunner, provisions: Provisions, limits: Limits) -> None:
+    def __init__(
+        self, runner: CodeRunner, provisions: Provisions, limits: Limits, outfit: Outfit | None = None
+    ) -> None:
         self._runner = runner
+        self._outfit = outfit
+        self._has_roots = bool(outfit and outfit.roots)
         effects = {name: runner.adopt(effect) for name, effect in provisions.effects.items()}
         self._provisions = Provisions(effects, provisions.services)
         self._limits = limits
         self._loop = asyncio.get_running_loop()
 
     async def call(self, command: Invoke, flow: Flow, code: Code) -> Outcome:
-        runtime = Runtime(command, flow.revision.plan.state, self._provisions, self._limits, self._loop)
+        runtime = Runtime(command, flow, self._provisions, self._outfit, self._limits, self._loop)
         path, role, grace_ms = command.callee.path, command.callee.role, command.ambit.grace_ms
         threads: list[asyncio.Future[None]] = []
         if grace_ms is not None:  # and so it has a task of its own
             still_running.set(threads)
         try:
-            function = await self._runner.load(flow.id, flow.revision, code)
+            if not self._has_roots and flow.revision.plan.profile == "AICtrlWorkflow":
+                raise Fault("runtime-capability-unavailable", _NO_ROOTS, retryable=False)
             config = {} if code.config == "{}" else decode(code.config)
-            result = await function(runtime, decode(command.input.json), config)
+            if code.file == EFFECT:
+                result = await runtime._perform(code.export, decode(command.input.json), config)
+            else:
+                function = await self._runner.load(flow.id, flow.revision, code)
+                result = await function(runtime, decode(command.input.json), config)
         except Fault as fault:
             result = fault
         except GeneratorExit:

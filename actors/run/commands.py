@@ -20,6 +20,8 @@ class Identity(msgspec.Struct, frozen=True, gc=False):
     started_at: int
     generation: int = 0
     key_root: str = ""  # a child run's
+    scope: str | None = None  # unless it is the run's own
+    instant_at: str = ""  # the path of the innermost call to an instant flow that lies between
 
     def in_generation(self, root: str) -> str:
         return f"{root}/{self.generation}" if self.generation else root

@@ -1,5 +1,6 @@
 """What a run's waits ask of other actors: children, claims, limits and its task space."""
 
+from ctrlflow.actors.effects.sites import called_scope, own_scope
 from ctrlflow.actors.host.actor import Turn
 from ctrlflow.actors.run.commands import Ambit, Identity
 from ctrlflow.actors.run.keys import idempotency_key
@@ -32,8 +33,17 @@ class Errands:
     def call(self, child: str, statement: CallFlow, frame: Frame, ambit: Ambit, undos: Undos | None) -> None:
         caller, depth = self._caller(frame.number), self._header.call_depth + 1
         key_root = idempotency_key(self._run, ambit, frame.path)
+        scope = called_scope(self._run.scope or own_scope(self._run.uid), frame.path)
         call = Call(
-            statement.flow, statement.profile, frame.value.raw, caller, depth, key_root, ambit.grace_ms, undos
+            statement.flow,
+            statement.profile,
+            frame.value.raw,
+            caller,
+            depth,
+            key_root,
+            ambit.grace_ms,
+            undos,
+            scope,
         )
         self._send(("run", child, call))
 

@@ -7,6 +7,8 @@ from functools import partial
 from itertools import cycle
 from typing import Any
 
+from msgspec.structs import replace
+
 from ctrlflow.actors.host.actor import Stop, Turn
 from ctrlflow.actors.host.stopping import UNWANTED, stop_task
 from ctrlflow.actors.run.code import cancelled_by_code
@@ -78,8 +80,9 @@ class _Driver:
         self._perform = perform
         self._clock = clock
         header, turn = Header(call_depth=call.call_depth + (call.callee.path != WHOLE_CALL)), Turn()
+        run = replace(call.run, instant_at=call.callee.path) if call.callee.path else call.run
         self._interpreter = Interpreter(
-            call.run, call.ambit, program, header, turn, Signals(turn), Undone(turn, call.lent), limits
+            run, call.ambit, program, header, turn, Signals(turn), Undone(turn, call.lent), limits
         )
         if call.outlived is not None:
             self._interpreter.stragglers.outlived = call.outlived

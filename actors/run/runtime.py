@@ -1,7 +1,7 @@
 """The `runtime` that a flow's functions are given."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Coroutine, Mapping, MutableMapping
 from concurrent.futures import Future
 from datetime import datetime
 from typing import Any
@@ -9,9 +9,17 @@ from typing import Any
 import msgspec
 import structlog
 
+from ctrlflow.actors.effects.ai import Ai
+from ctrlflow.actors.effects.caller import Caller
+from ctrlflow.actors.effects.capabilities import Capabilities, scope_of
+from ctrlflow.actors.effects.outfit import Outfit
+from ctrlflow.actors.effects.steps import arguments_of
+from ctrlflow.actors.host.host import hosting
+from ctrlflow.actors.run.catalog import Flow
 from ctrlflow.actors.run.commands import Invoke
 from ctrlflow.actors.run.emitted import Emitted
 from ctrlflow.actors.run.keys import idempotency_key
+from ctrlflow.actors.run.state_view import State
 from ctrlflow.actors.run.undone import ATTEMPT
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.fact_types import check_type
@@ -19,9 +27,8 @@ from ctrlflow.definitions.facts import moment
 from ctrlflow.definitions.faults import Fault
 from ctrlflow.definitions.limits import Limits
 from ctrlflow.definitions.outside_facts import made_here
-from ctrlflow.definitions.plan import StateField
 from ctrlflow.definitions.subjects import token
-from ctrlflow.definitions.values import Value, decode, encode, to_value
+from ctrlflow.definitions.values import decode
 
 Effect = Callable[["Runtime", Any, Any], Any]
 
@@ -31,71 +38,8 @@ class Provisions(msgspec.Struct, frozen=True):
 
     effects: Mapping[str, Effect] = {}
     services: Any = {}
-
-
-class State(MutableMapping[str, Any]):
-    """A run's state as one call sees it. Nobody else sees its changes until its result is committed."""
-
-    def __init__(
-        self, committed: Mapping[str, Value], fields: Mapping[str, StateField], limits: Limits
-    ) -> None:
-        self._committed = committed
-        self._fields = fields
-        self._limits = limits
-        self._names = dict.fromkeys(sorted(committed))
-        self._handed_out: dict[str, Any] = {}  # the code may change these in place
-        self._assigned: set[str] = set()
-
-    def __getitem__(self, name: str) -> Any:
-        if name not in self._names:
-            raise KeyError(name)
-        if name not in self._handed_out:
-            self._handed_out[name] = decode(self._committed[name].json)
-        return self._handed_out[name]
-
-    def __setitem__(self, name: str, data: Any) -> None:
-        field = self._fields.get(name)
-        if field is None:
-            declared = ", ".join(self._fields) or "no field"
-            raise _invalid(
-                f"The state has no field {name!r}. Declare it in the StateDef, which has {declared}."
-            )
-        if not field.accepts(data):
-            raise _invalid(
-                f"The state's {name!r} is declared as {field.type}, and was given a {type(data).__name__}. "
-                "Change the value, or the StateDef."
-            )
-        self._names[name] = None
-        self._handed_out[name] = data
-        self._assigned.add(name)
-
-    def __delitem__(self, name: str) -> None:
-        if name in self._names and not self._fields[name].optional:
-            raise _invalid(f"The state's {name!r} cannot be unset. Add ? to its type in the StateDef.")
-        del self._names[name]
-        self._handed_out.pop(name, None)
-        self._assigned.add(name)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
-
-    def __len__(self) -> int:
-        return len(self._names)
-
-    def __repr__(self) -> str:
-        return repr(dict(self))
-
-    def writes(self) -> dict[str, Value | None]:
-        writes: dict[str, Value | None] = dict.fromkeys(sorted(self._assigned - self._names.keys()))
-        for name, data in self._handed_out.items():
-            value = to_value(data, f"The state's {name!r}", self._limits, "invalid-state")
-            if name in self._assigned or encode(decode(self._committed[name].json)) != value.json:
-                writes[name] = value
-        return writes
-
-
-def _invalid(message: str) -> Fault:
-    return Fault("invalid-state", message, retryable=False)
+    ai_operations: Mapping[str, Effect] = {}
+    ai_state_store: Any = None
 
 
 class Runtime:
@@ -104,11 +48,14 @@ class Runtime:
     __slots__ = (
         "_awaited",
         "_cancelled",
+        "_capabilities",
         "_command",
         "_emitted",
-        "_fields",
+        "_flow",
+        "_host",
         "_limits",
         "_loop",
+        "_outfit",
         "_provisions",
         "_state",
     )
@@ -116,13 +63,17 @@ class Runtime:
     def __init__(
         self,
         command: Invoke,
-        fields: Mapping[str, StateField],
+        flow: Flow,
         provisions: Provisions,
+        outfit: Outfit | None,
         limits: Limits,
         loop: asyncio.AbstractEventLoop,
     ) -> None:
         self._command = command
-        self._fields = fields
+        self._flow = flow
+        self._outfit = outfit
+        self._host = hosting.get()
+        self._capabilities: tuple[Capabilities, Caller, Outfit] | None = None
         self._provisions = provisions
         self._limits = limits
         self._loop = loop
@@ -178,12 +129,26 @@ class Runtime:
     @property
     def state(self) -> MutableMapping[str, Any]:
         if self._state is None:
-            self._state = State(self._command.state, self._fields, self._limits)
+            self._state = State(self._command.state, self._flow.revision.plan.state, self._limits)
         return self._state
 
     @property
     def services(self) -> Any:
         return self._provisions.services
+
+    @property
+    def scope(self) -> str:
+        """What this run's sites share with those of its reruns, and of the runs that were started in it."""
+        return scope_of(self._command)
+
+    @property
+    def ai(self) -> Ai:
+        plan = self._flow.revision.plan
+        if plan.profile != "AICtrlWorkflow":
+            message = f"Only an AICtrlWorkflow has runtime.ai, and {plan.flow} is none. Change its root."
+            raise Fault("runtime-capability-unavailable", message, retryable=False)
+        capabilities, caller, outfit = self._equipped()
+        return Ai(self._flow.revision, capabilities.ai_calls, caller, outfit, self._bridge)
 
     def emit(self, type: str, data: Any = None, *, subject: str | None = None) -> None:
         """Publish a Fact when this call's result is committed. If the call faults or is cut off, none is."""
@@ -195,9 +160,109 @@ class Runtime:
         except CtrlflowError as error:
             raise Fault(error.code, error.message, retryable=False) from None
 
+    # Await each of the methods below in an `async def`. In a plain one, they block.
+
+    def step(self, name: str, args: Any, fn: Callable[..., Any], key: str | int | None = None) -> Any:
+        """`fn(args)`, or its last result at this site if the args are the same."""
+        return self._bridge(self._equipped()[0].step(name, args, fn, key))
+
+    def once(
+        self,
+        name: str,
+        args: Any,
+        *,
+        decide: Callable[..., Any],
+        act: Callable[..., Any],
+        key: str | int | None = None,
+    ) -> Any:
+        """`act(args, verdict)` on the Verdict of `decide(args)`. Each is a journaled step."""
+        return self._bridge(self._equipped()[0].once(name, args, decide, act, key))
+
+    def create_entity(
+        self,
+        name: str,
+        type: str,
+        fields: dict[str, Any],
+        body: str | None = None,
+        on_duplicate: str = "update",
+        key: str | int | None = None,
+    ) -> Any:
+        """Gives `{id, type, number, action}`."""
+        given = {"name": name, "type": type, "fields": fields, "body": body, "on_duplicate": on_duplicate}
+        return self._bridge(self._equipped()[0].create_entity({**given, "key": key}))
+
+    def send_notification(
+        self,
+        name: str,
+        recipient: str,
+        topic: str,
+        title: str,
+        body: str | None = None,
+        window: str | None = None,
+        key: str | int | None = None,
+        *,
+        timezone: str = "UTC",
+        window_at: datetime | str | None = None,
+    ) -> Any:
+        """Gives `{id, action}`. A recipient gets a topic once, or once in each window."""
+        given = {
+            "name": name,
+            "recipient": recipient,
+            "topic": topic,
+            "title": title,
+            "body": body,
+            "key": key,
+        }
+        when = {"window": window, "timezone": timezone, "window_at": window_at}
+        return self._bridge(self._equipped()[0].send_notification({**given, **when}))
+
+    def ingest_to_collection(self, collection: str, key: str | int, document: Any) -> Any:
+        given = {"collection": collection, "key": key, "document": document}
+        return self._bridge(self._equipped()[0].ingest_to_collection(given))
+
+    def upsert_context_card(self, key: str | int, title: str, body: str) -> Any:
+        """Into the collection `context-cards`."""
+        return self._bridge(
+            self._equipped()[0].upsert_context_card({"key": key, "title": title, "body": body})
+        )
+
+    def read_collection(self, collection: str, key: str | int) -> Any:
+        """The document, or None."""
+        return self._bridge(self._equipped()[0].read_collection(collection, key))
+
+    def search_collection(self, collection: str, text: str, limit: int = 10) -> Any:
+        """`{key, document}` for those that have every word of the text."""
+        return self._bridge(self._equipped()[0].search_collection(collection, text, limit))
+
     def call_effect(self, name: str, input: Any = None, config: Any = None) -> Any:
-        """Call an effect that the host registered. Await it in an `async def`; in a plain one it blocks."""
-        call = self._call_effect(name, input, {} if config is None else config)
+        """Call an effect that the host registered."""
+        return self._on_the_loop(self._call_effect(name, input, {} if config is None else config))
+
+    async def _perform(self, capability: str, input: Any, config: Any) -> Any:
+        """An `effect://` step."""
+
+        async def call() -> Any:
+            return await getattr(self._equipped()[0], capability)(
+                arguments_of(capability, input, config, self._limits)
+            )
+
+        return await _as_fault(call())
+
+    def _equipped(self) -> tuple[Capabilities, Caller, Outfit]:
+        if not self._capabilities:
+            if not (outfit := self._outfit):
+                raise Fault("runtime-capability-unavailable", "This host keeps no journal.", retryable=False)
+            command, desk = self._command, outfit.open_desk(self._host, ("run", self.run_id))
+            caller = Caller(
+                self.run_id, command.run.uid, self.idempotency_key, desk, command.now, self._limits
+            )
+            self._capabilities = Capabilities(self, command, self._flow, caller, outfit), caller, outfit
+        return self._capabilities
+
+    def _bridge(self, call: Coroutine[Any, Any, Any]) -> Any:
+        return self._on_the_loop(_as_fault(call))
+
+    def _on_the_loop(self, call: Coroutine[Any, Any, Any]) -> Any:
         try:
             asyncio.get_running_loop()
         except RuntimeError:
@@ -230,3 +295,10 @@ class Runtime:
         self._cancelled = True
         for result in self._awaited:
             result.cancel()
+
+
+async def _as_fault(call: Coroutine[Any, Any, Any]) -> Any:
+    try:
+        return await call
+    except CtrlflowError as error:
+        raise Fault(error.code, error.message, retryable=False) from None

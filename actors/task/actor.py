@@ -5,6 +5,7 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
+from ctrlflow.actors.effects.sites import digest
 from ctrlflow.actors.host.actor import Reaction
 from ctrlflow.actors.host.passive import PassiveActor
 from ctrlflow.actors.task import groups
@@ -12,14 +13,17 @@ from ctrlflow.actors.task.asides import Activate, Decided, Withdraw
 from ctrlflow.actors.task.facts import task_data
 from ctrlflow.actors.task.rules import check_operation
 from ctrlflow.actors.task.state import Decision, Header, Part, Round, Standing
+from ctrlflow.definitions.capabilities import LONGEST_NOTICE, LONGEST_TITLE, Notice
 from ctrlflow.definitions.diagnostics import shorten, suggest
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.facts import timestamp
-from ctrlflow.definitions.messages import Message, Operate, Origin, Tick
+from ctrlflow.definitions.messages import Message, Notify, Operate, Origin, Tick
 from ctrlflow.definitions.plan import Task
 from ctrlflow.definitions.task_operations import DECISIONS, HELD, OPEN, OPERATIONS, OUTCOMES
 from ctrlflow.definitions.values import Value
 from ctrlflow.ports.store import Summary
+
+_REACHING = ("activated", "delegated", "reassigned")  # the Facts by which a task comes to someone
 
 
 class SpaceActor(PassiveActor):
@@ -167,8 +171,24 @@ class SpaceActor(PassiveActor):
         (task, round), standing = self._tasks[id], self._standings[id]
         self.turn.parts[standing.key] = standing
         data = task_data(self._run, self.header.flow, task, standing, round)
+        if what in _REACHING and standing.status in HELD and standing.holder:
+            self._notify(task, standing, standing.holder)
         data |= self.turn.show("payload", round.payload) | {"decision": None, **more}
         self.turn.reactions.append(Reaction(self.origin, fact=(what, data)))
+
+    def _notify(self, task: Task, standing: Standing, holder: str) -> None:
+        self.header.numbered += 1
+        topic = f"task {digest((self._run, self.header.family, standing.activated_at, self.header.numbered))}"
+        lines = [
+            task.description,
+            f"The task {task.id} of the run {self._run} ({self.header.flow}) awaits you.",
+        ]
+        title, body = (
+            (task.name or task.id)[:LONGEST_TITLE],
+            "\n\n".join(filter(None, lines))[-LONGEST_NOTICE:],
+        )
+        notice = Notice(recipient=holder, topic=topic, title=title, body=body)
+        self.turn.messages.append(("notice", topic, Notify(notice, standing.terms.exclude)))
 
     def _index(self, round: Round) -> None:
         """Oldest first, since a Restart may have moved a task to another group."""

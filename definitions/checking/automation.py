@@ -4,9 +4,11 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from ctrlflow.definitions.automation import Automation, Then
+from ctrlflow.definitions.capabilities import Notice
 from ctrlflow.definitions.checking.calls import read_flow_ref
 from ctrlflow.definitions.checking.config import Resolver
 from ctrlflow.definitions.checking.documents import Documents
+from ctrlflow.definitions.checking.effects import check_argument, parameter_name
 from ctrlflow.definitions.checking.fact_refs import SCHEMES, all_of, template
 from ctrlflow.definitions.checking.header import METADATA, check_header, use_config
 from ctrlflow.definitions.checking.profiles import ROOTS, RUNNABLE, a
@@ -25,7 +27,7 @@ from ctrlflow.definitions.xnl.tree import Element
 
 Attributes = dict[str, Any]
 
-_UNAVAILABLE = ("Notify", "CreateIssue", "SubmitResult")
+_UNAVAILABLE = ("CreateIssue", "SubmitResult")
 _FOR_SCHEDULES = ("timezone", "catchUp", "overlap")
 
 
@@ -183,6 +185,19 @@ def _emit_fact(effect: Reader, calls: list[Call]) -> Attributes:
     return names | template(effect, "data")
 
 
+def _notify(effect: Reader, calls: list[Call]) -> Attributes:
+    required = {"recipient": '"user:ana"', "title": '"An order has failed"'}
+    given: Attributes = {}
+    for name in ("recipient", "title", "topic", "body", "window", "timezone", "windowAt"):
+        for value in template(effect, name, required.get(name)).values():
+            given[parameter := parameter_name(name)] = value
+            if not is_reference(value, SCHEMES):
+                check_argument(Notice, parameter, value, "Notify", effect.place(name), effect.report)
+    if "window" in given:
+        given.setdefault("window_at", "fact://time")
+    return given
+
+
 def _names(effect: Reader, **examples: str | None) -> Attributes:
     """Attributes that are text or a reference. One with an example is required."""
     names: Attributes = {}
@@ -204,6 +219,8 @@ def _check_together(automation: Automation, on: Reader) -> None:
         message = f"overlap is about the run that the last tick started, and {automation.then} starts none"
         on.report.error(on.place("overlap"), "invalid-automation", message, "Remove it.")
     caused = [automation.effect["type"]] if automation.then == "EmitFact" else []
+    if automation.then == "Notify":
+        caused = [f"{OURS}notification.sent", f"{OURS}delivery.failed"]
     if automation.then == "StartFlow":
         caused = [f"{OURS}run.{what}" for what in ("started", "step.completed", "completed", "failed")]
     heard = [type for type in caused if automation.fact and matches(automation.fact, type)]
@@ -218,4 +235,5 @@ _EFFECTS: dict[str, Callable[[Reader, list[Call]], Attributes]] = {
     "Signal": _signal,
     "Cancel": _cancel,
     "EmitFact": _emit_fact,
+    "Notify": _notify,
 }

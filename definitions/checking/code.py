@@ -48,11 +48,10 @@ class CodeChecker:
 
     def _malformed(self, reference: str, place: Place) -> None:
         scheme, separator, _ = reference.partition("://")
-        if separator and scheme == "effect":
-            self._report.unavailable(place, "effect:// references", "Call the effect from a function.")
-            return
         cause = "is not a code reference"
-        if separator and scheme != "vfs":
+        if separator and scheme == "effect":
+            cause = "names a capability, which only a Run can call"
+        elif separator and scheme != "vfs":
             cause = "has a scheme that does not name code"
         elif separator and not reference.partition("#")[2]:
             cause = "names no #export"

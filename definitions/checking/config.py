@@ -17,6 +17,7 @@ class _Data(NamedTuple):
     size: int  # as JSON
     depth: int
     lookalike: Scalar | None = None  # its first string that seems meant to be read from the input
+    misspelt: Scalar | None = None  # the first of those that is no whole reference
 
 
 class Resolver:
@@ -63,8 +64,8 @@ class Resolver:
     def check(self, node: Value) -> None:
         self._build(node, 0)
 
-    def json(self, node: Value) -> str | None:
-        """The value as JSON text, for the plan."""
+    def json(self, node: Value, reads_input: bool = False) -> str | None:
+        """The value as JSON text, for the plan. If it `reads_input`, a whole `input://` is no mistake."""
         data = self._build(node, 0)
         if data is None or self._room < 0:
             return None
@@ -77,8 +78,8 @@ class Resolver:
                 node, "revision-too-large", "The flow's values together are", "max_revision_bytes"
             )
             return None
-        if data.lookalike:
-            report_literal_input_ref(data.lookalike, str(data.lookalike.value), self._report)
+        if suspect := data.misspelt if reads_input else data.lookalike:
+            report_literal_input_ref(suspect, str(suspect.value), self._report)
         return msgspec.json.encode(data.value).decode()
 
     def _look_up(self, place: Place, reference: str) -> Value | None:
@@ -127,7 +128,9 @@ class Resolver:
     def _convert(self, node: Value, level: int) -> _Data | None:
         if isinstance(node, Scalar):
             suspect = isinstance(node.value, str) and looks_like_input_ref(node.value)
-            return _Data(node.value, len(msgspec.json.encode(node.value)), 0, node if suspect else None)
+            lookalike = node if suspect else None
+            misspelt = None if suspect and str(node.value).startswith("input://") else lookalike
+            return _Data(node.value, len(msgspec.json.encode(node.value)), 0, lookalike, misspelt)
         if isinstance(node, Word):
             report_bare_word(node, self._report)
             return None
@@ -147,10 +150,11 @@ class Resolver:
         values = [part.value for part in parts]
         size = max(2, 1 + sum(part.size + 1 for part in parts))
         lookalike = next((part.lookalike for part in parts if part.lookalike), None)
+        misspelt = next((part.misspelt for part in parts if part.misspelt), None)
         if isinstance(node, List):
-            return _Data(values, size, depth, lookalike)
+            return _Data(values, size, depth, lookalike, misspelt)
         size += sum(len(msgspec.json.encode(key)) + 1 for key in node.pairs)
-        return _Data(dict(zip(node.pairs, values, strict=True)), size, depth, lookalike)
+        return _Data(dict(zip(node.pairs, values, strict=True)), size, depth, lookalike, misspelt)
 
     def _unresolved(self, place: Place, message: str, remedy: str) -> None:
         self._report.error(place, "unresolved-config-ref", message, remedy)

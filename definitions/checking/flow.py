@@ -14,6 +14,7 @@ from ctrlflow.definitions.checking.domains import DataChecker
 from ctrlflow.definitions.checking.header import METADATA, check_header, use_config
 from ctrlflow.definitions.checking.profiles import ROOTS, RUNNABLE, a
 from ctrlflow.definitions.checking.reading import Reader
+from ctrlflow.definitions.checking.resources import check_resources
 from ctrlflow.definitions.checking.scope import Call, Scope
 from ctrlflow.definitions.checking.statements import RULES
 from ctrlflow.definitions.checking.tasks import SpaceChecker
@@ -112,8 +113,9 @@ class _Flow:
         state, seed = self._state()
         body = self.scope.body(self._reader)
         self._include()
+        resources = self._resources()
         self._reader.finish(metadata=METADATA)
-        return Plan(self._root.id or "", self.scope.profile, version, body, state, seed)
+        return Plan(self._root.id or "", self.scope.profile, version, body, state, seed, resources)
 
     def _domain(self, tag: str) -> Reader | None:
         element = self._documents.domains.get(tag)
@@ -151,6 +153,15 @@ class _Flow:
             self.scope.tasks = SpaceChecker(self.scope, self._data).children(space)
         elif "TaskSpace" in self._documents.broken:
             self.scope.tasks = None
+
+    def _resources(self) -> dict[str, str]:
+        element = self._reader.child("Resources")
+        if element and self.scope.profile != "AICtrlWorkflow":
+            remedy = "Make the root an AICtrlWorkflow, or name the files in its include."
+            self.scope.forbid(element, "Resources need an AICtrlWorkflow", remedy, "facet-not-allowed")
+        elif element:
+            return check_resources(self._reader.reader(element), self._freezer)
+        return {}
 
     def _state(self) -> tuple[dict[str, StateField], dict[str, str]]:
         declaration, seed = (self._documents.domains.get(tag) for tag in ("StateDef", "StateSeed"))

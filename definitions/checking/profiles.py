@@ -16,7 +16,7 @@ ROOTS = {
     "InstantCtrlFlow": Root("instant-ctrl-flow", False, "InstantCtrlFlow"),
     "WorkCtrlFlow": Root("work-ctrl-flow", True, "WorkCtrlFlow"),
     "BPCtrlFlow": Root("bp-ctrl-flow", True, "BPCtrlFlow"),
-    "AICtrlWorkflow": Root("ai-ctrl-workflow"),
+    "AICtrlWorkflow": Root("ai-ctrl-workflow", True, "AICtrlWorkflow"),
     "EagerDataFlow": Root("eager-data-flow", False),
     **dict.fromkeys(
         (
@@ -33,7 +33,7 @@ ROOTS = {
     ),
 }
 BY_SCHEME = {root.scheme: tag for tag, root in ROOTS.items() if root.scheme}
-RUNNABLE = "an InstantCtrlFlow, a WorkCtrlFlow or a BPCtrlFlow"
+RUNNABLE = "an InstantCtrlFlow, a WorkCtrlFlow, a BPCtrlFlow or an AICtrlWorkflow"
 
 
 def is_fqn(name: str) -> bool:

@@ -175,8 +175,10 @@ class Reader:
             self._refuse(name, value, "invalid-attribute", f"a number from {least} to {most}")
         return None
 
-    def json(self, name: str) -> str | None:
-        return self._resolver.json(self.element.attributes[name].value) if self.has(name) else None
+    def json(self, name: str, reads_input: bool = False) -> str | None:
+        return (
+            self._resolver.json(self.element.attributes[name].value, reads_input) if self.has(name) else None
+        )
 
     def child(self, tag: str) -> Element | None:
         self._children.add(tag)

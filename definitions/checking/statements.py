@@ -5,15 +5,26 @@ A rule gives a plan even after an error, with stand-ins for what was wrong. That
 
 from ctrlflow.definitions import plan
 from ctrlflow.definitions.checking import arms, calls, tasks, waits
+from ctrlflow.definitions.checking.effects import effect_step
 from ctrlflow.definitions.checking.reading import Reader
 from ctrlflow.definitions.checking.scope import Rule, Scope
 from ctrlflow.definitions.checking.unavailable import refuse_statement
+from ctrlflow.definitions.xnl.tree import Scalar
 
 MAX_BACKOFF_FACTOR = 1000
 
 
 def _run(id: str, reader: Reader, scope: Scope) -> plan.Run:
-    src, limit, longest = scope.code(reader, "src"), reader.string("limit"), scope.limits.max_id_length
+    written = reader.value("src")
+    if (
+        isinstance(written, Scalar)
+        and isinstance(written.value, str)
+        and written.value.startswith(plan.EFFECT)
+    ):
+        src = effect_step(written.value, reader, "ForEach" in scope.forks)
+    else:
+        src = scope.code(reader, "src")
+    limit, longest = reader.string("limit"), scope.limits.max_id_length
     if limit and scope.profile == "InstantCtrlFlow":
         scope.forbid(reader.place("limit"), "A limit needs a durable flow", "Make the root a WorkCtrlFlow.")
     elif limit and (len(limit) > longest or not limit.isprintable() or "://" in limit):

@@ -177,6 +177,22 @@ class Calls:
         body = {"flow": flow, "input": input, "scope": scope}
         return await self._send("start", new_run_id() if id is None else id, body)
 
+    async def rerun(self, run: str, input: object, id: str | None) -> Run:
+        given = (
+            {}
+            if input is msgspec.UNSET
+            else {"input": to_value(input, "The input", self._limits, "invalid-message").raw}
+        )
+        return msgspec.convert(
+            await self.call("rerun", run=run, id=new_run_id() if id is None else id, **given), Run
+        )
+
+    async def edit_entity(
+        self, id: str, fields: object, body: str | None, append: str | None, who: str | None
+    ) -> Json:
+        raw = to_value(fields or {}, "The fields", self._limits, "invalid-request").raw
+        return await self.call("entity.edit", id=id, fields=raw, body=body, append=append, **{"as": who})
+
     async def signal(
         self, run: str, kind: str, key: str, payload: object, fault: object, token: str | None, id: str | None
     ) -> Run:

@@ -8,14 +8,12 @@ from msgspec.structs import replace
 
 from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.actors.host.worker import Worker
-from ctrlflow.actors.kinds import all_kinds
-from ctrlflow.actors.run.runtime import Provisions
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.messages import Message
 from ctrlflow.ops.api.courier import VERDICT_S, poll_interval, post_alone, refuse_if_full, verdict
 from ctrlflow.ops.api.shared_limits import families_in_the_way
 from ctrlflow.ops.settings import Settings
-from ctrlflow.ops.wiring import run_kind, working
+from ctrlflow.ops.wiring import make_kinds, working
 from ctrlflow.ports.store import NO_FAMILY, Lease
 
 # Set to APPLICATION by an Engine: flows there may need effects and services that no command has.
@@ -119,11 +117,7 @@ class GuestCourier:
         return True
 
     async def _join(self) -> Worker:
-        kinds = all_kinds(
-            run_kind(self._settings, self._around, Provisions(), self._stack),
-            self._around.store,
-            self._around.limits,
-        )
+        kinds = make_kinds(self._settings, self._around, None, self._stack).all
         worker = Worker("guest", kinds, replace(self._settings.timing, sweep_s=0.05), self._around)
         self._running = await self._stack.enter_async_context(working(worker))
         self._stack.push_async_exit(self._finish)

@@ -15,11 +15,14 @@ from ctrlflow.definitions.values import encode
 from ctrlflow.ops.api import requests
 from ctrlflow.ops.api.automations import Automations
 from ctrlflow.ops.api.backtest import Backtest
+from ctrlflow.ops.api.collections import Collections
 from ctrlflow.ops.api.courier import Courier
 from ctrlflow.ops.api.deployment import Deployment
+from ctrlflow.ops.api.entities import Entities
 from ctrlflow.ops.api.facts import Facts
 from ctrlflow.ops.api.glances import Glances
 from ctrlflow.ops.api.groups import Groups
+from ctrlflow.ops.api.notifications import Notifications
 from ctrlflow.ops.api.reading import Reading
 from ctrlflow.ops.api.sending import Sending
 from ctrlflow.ops.api.shared_limits import SharedLimits
@@ -37,9 +40,12 @@ class Operations:
         limits = SharedLimits(around, courier)
         tasks, groups = Tasks(around, courier), Groups(around, courier)
         automations = Automations(around, courier)
+        entities, notifications = Entities(around, courier), Notifications(around, courier)
+        collections = Collections(around.store)
         self.facts = Facts(around, courier)
         self._table: dict[str, tuple[Any, Callable[[Any], Awaitable[object]]]] = {
             "start": (dict, sending.start),
+            "rerun": (requests.Rerun, sending.rerun),
             "signal": (dict, sending.signal),
             "correlate": (dict, sending.correlate),
             "cancel": (dict, sending.cancel),
@@ -47,6 +53,7 @@ class Operations:
             "status": (requests.Status, reading.status),
             "result": (requests.Result, reading.result),
             "history": (requests.History, reading.history),
+            "record": (requests.AboutRun, reading.record),
             "last-seq": (requests.AboutRun, reading.last_seq),
             "list": (requests.ListRuns, reading.list_runs),
             "value": (requests.ById, reading.value),
@@ -67,6 +74,16 @@ class Operations:
             "automation.firings": (requests.ListFirings, automations.firings),
             "automation.retry": (requests.Retry, automations.retry),
             "automation.backtest": (requests.Backtest, Backtest(around).backtest),
+            "entity.list": (requests.ListEntities, entities.list_entities),
+            "entity.show": (requests.ById, entities.show),
+            "entity.edit": (requests.EditEntity, entities.edit),
+            "notification.list": (requests.ListNotifications, notifications.list_notifications),
+            "notification.show": (requests.ById, notifications.show),
+            "delivery.list": (requests.ListDeliveries, notifications.list_deliveries),
+            "delivery.settle": (requests.SettleDelivery, notifications.settle),
+            "collection.list": (requests.Page, collections.list_collections),
+            "collection.documents": (requests.ListDocuments, collections.documents),
+            "collection.show": (requests.AboutDocument, collections.document),
             "deploy": (requests.Deploy, deployment.deploy),
             "flows": (requests.Request, deployment.flows),
             "workers": (requests.Request, deployment.workers),

@@ -13,6 +13,7 @@ from ctrlflow.definitions.values import decode, encode
 from ctrlflow.ops.api import requests
 from ctrlflow.ops.api.courier import Courier, poll_interval
 from ctrlflow.ops.api.glances import Glances, is_whole
+from ctrlflow.ops.api.run_records import record_of
 from ctrlflow.ops.api.views import STATUSES, Run, listed, read_run, view_of
 from ctrlflow.ports.clock import wait_for_event
 from ctrlflow.ports.store import ActorRow, StoredActor
@@ -63,6 +64,12 @@ class Reading:
 
         await self._wait(request.run, ">", request.wait_ms, arrived)
         return {"events": [msgspec.Raw(event) for event in events], "ended": ended}
+
+    async def record(self, request: requests.AboutRun) -> object:
+        await self._find(request.run)
+        for stored in await self._store.load([("run", request.run)]):
+            return await record_of(stored, self._store)
+        raise run_not_found(request.run)
 
     async def last_seq(self, request: requests.AboutRun) -> object:
         row = await self._store.find(("run", check_id(request.run, self._around.limits)))

@@ -103,6 +103,44 @@ class ListMembers(Page, frozen=True):
     group: Text | None = None
 
 
+class Rerun(AboutRun, frozen=True):
+    id: Text | None = None
+    input: Any = msgspec.UNSET
+
+
+class ListEntities(Page, frozen=True):
+    type: Text | None = None
+
+
+class EditEntity(ById, frozen=True):
+    fields: dict[str, Any] = {}  # a null removes one
+    body: str | None = None
+    append: str | None = None
+    who: Text | None = msgspec.field(default=None, name="as")
+
+
+class ListNotifications(Page, frozen=True):
+    recipient: Text | None = None
+
+
+class ListDeliveries(Page, frozen=True):
+    status: Text | None = None
+
+
+class SettleDelivery(ById, frozen=True):
+    outcome: Literal["delivered", "skipped", "resend"]
+
+
+class ListDocuments(Page, frozen=True, kw_only=True):
+    collection: Text
+    search: Text | None = None
+
+
+class AboutDocument(Request, frozen=True):
+    collection: Text
+    key: Text
+
+
 class ByName(Request, frozen=True):
     name: Text
 

@@ -4,8 +4,14 @@ from typing import Any
 
 import msgspec
 
+from ctrlflow.actors.automation.dossier import whole_fact
 from ctrlflow.actors.claim.state import Forwarded, Part, part_key
+from ctrlflow.actors.effects.sites import own_scope
+from ctrlflow.actors.host.snapshots import decode_snapshot
 from ctrlflow.actors.host.surroundings import Surroundings
+from ctrlflow.actors.run.actor import run_not_found
+from ctrlflow.actors.run.state import Header
+from ctrlflow.actors.run.state import Part as RunPart
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.facts import timestamp
 from ctrlflow.definitions.messages import Body, Correlate, Message
@@ -32,6 +38,21 @@ class Sending:
     async def start(self, request: dict[str, Any]) -> Run:
         request.setdefault("run", self._around.ids.new())
         return await self._send("start", request)
+
+    async def rerun(self, request: requests.Rerun) -> Run:
+        store = self._around.store
+        stored = await self._glances.at(check_id(request.run, self._around.limits))
+        if not (stored and stored.row.definition):
+            raise run_not_found(request.run)
+        if request.id == request.run:
+            raise CtrlflowError("run-conflict", "A rerun is a new run. Give it another id, or none.")
+        scope = decode_snapshot(stored, Header, RunPart).header.rare.scope or own_scope(stored.row.uid)
+        input = request.input
+        if input is msgspec.UNSET:
+            [started] = await store.history(stored.row.uid, 0, 1)
+            input = (await whole_fact(started, store))["data"]["input"]
+        run = {} if request.id is None else {"run": request.id}
+        return await self.start({**run, "flow": stored.row.definition, "input": input, "scope": scope})
 
     async def signal(self, request: dict[str, Any]) -> Run:
         return await self._send("signal", request)

@@ -18,6 +18,13 @@ def event_line(event: Json, *, with_id: bool = False) -> str:
         subject, details = event["subject"], []
     elif what.startswith("task."):
         subject, details = event["subject"], [data["taskId"], _task_detail(data)]
+    elif what.startswith(("effect.", "ai.")):
+        subject, details = event["subject"], [data["path"], _effect_detail(what, data)]
+    elif what.startswith(("entity.", "notification.", "delivery.", "collection.")):
+        subject, details = (
+            event["subject"],
+            [cut(as_json(data.get("title") or data.get("key") or data["fields"]), _DETAIL_WIDTH)],
+        )
     elif what.startswith(("automation.", "group.")):
         subject, details = event["subject"], [data.get("user") or cut(firing_text(data), _DETAIL_WIDTH)]
     else:
@@ -34,6 +41,22 @@ def firing_text(firing: Json) -> str:
         return "a large effect" if "effectRef" in firing else ""
     named = [effect[name] for name in ("then", "flow", "type", "signalKind", "signalKey") if name in effect]
     return " ".join(named) + (f", run {effect['run']}" if "run" in effect else "")
+
+
+def _effect_detail(what: str, data: Json) -> str:
+    """Whole, since the reason is what a reader has come for."""
+    again = " (from the journal)" * data["replayed"]
+    if what == "ai.called":
+        tokens = data["tokens"] and f"{data['tokens']['input']} + {data['tokens']['output']} tokens"
+        facts = filter(None, [data["model"], tokens, f"{data['ms']:,} ms", data["faultCode"]])
+        return f"{data['operation']} {data['effectId']}: {', '.join(facts)}{again}"
+    site = " ".join(filter(None, [data["capability"], data["name"], data["key"]]))
+    if what == "effect.done":
+        return f"{site}: {cut(as_json(data['result']), _DETAIL_WIDTH)}{again}. {data['note'] or ''}".rstrip(
+            ". "
+        )
+    of = "" if data["of"] is None else f" {cut(as_json(data['of']), _DETAIL_WIDTH)}"
+    return f"{site}: {data['verdict']}{of}{again}. {data['reason'] or ''}".rstrip()
 
 
 def _task_detail(task: Json) -> str:

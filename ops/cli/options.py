@@ -68,6 +68,18 @@ SHARED = (
     Argument("--tls-ca", "the CA that signed the NATS server's certificate", metavar="FILE", type=filled),
     Argument("--tls-cert", "a client certificate for NATS", metavar="FILE", type=filled),
     Argument("--tls-key", "that certificate's key", metavar="FILE", type=filled),
+    Argument(
+        "--channels",
+        "outside channels (default: channels.toml in the data folder)",
+        metavar="FILE",
+        type=filled,
+    ),
+    Argument("--ai-url", "an OpenAI-compatible endpoint", metavar="URL", type=filled),
+    Argument("--ai-model", "the model to ask there", metavar="NAME", type=filled),
+    Argument(
+        "--ai-global-root", "for AI workflows (default: in the data folder)", metavar="DIR", type=filled
+    ),
+    Argument("--ai-workspace-root", "likewise", metavar="DIR", type=filled),
     Argument("--log-level", f"{', '.join(LOG_LEVELS)} (default: info)", metavar="LEVEL", choices=LOG_LEVELS),
 )
 TIMING = (

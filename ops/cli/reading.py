@@ -8,7 +8,7 @@ from ctrlflow.ops.cli.command import FINE, Argument, WrongUsage, command
 from ctrlflow.ops.cli.connection import connect_to_existing
 from ctrlflow.ops.cli.event_text import event_line
 from ctrlflow.ops.cli.options import PAGE, RUN_ID, seconds, settings_of, text
-from ctrlflow.ops.cli.output import Output, as_json, table
+from ctrlflow.ops.cli.output import Output, as_json, one_line, table
 from ctrlflow.ops.cli.run_text import exit_code, show_run
 from ctrlflow.ops.cli.shell import tell_of_next_page
 
@@ -26,6 +26,34 @@ async def result(given: Namespace, out: Output) -> int:
         run = await calls.result(given.id, given.timeout)
         await show_run(run, calls, given, out)
     return exit_code(run)
+
+
+@command(RUN_ID)
+async def record(given: Namespace, out: Output) -> int:
+    async with connect_to_existing(settings_of(given), out) as calls:
+        run = await calls.call("record", run=given.id)
+    parts = [one_line(f"Run {run['id']} of {run['flow']}: {run['status']}")]
+    parts.append(table(["NODE", "STATUS"], [[node["path"], node["status"]] for node in run["nodes"]]))
+    if run["aiCalls"]:
+        rows = [
+            [
+                *(call[name] for name in ("path", "effectId", "operation", "model")),
+                " ".join(material["id"] for material in call["materials"]) or None,
+                *((call["tokens"] or {}).get(side) for side in ("input", "output")),
+                call["ms"],
+                call["faultCode"],
+            ]
+            for call in run["aiCalls"]
+        ]
+        parts.append(
+            table(
+                ["AI CALL AT", "EFFECT", "OPERATION", "MODEL", "MATERIALS", "IN", "OUT", "MS", "FAULT"], rows
+            )
+        )
+    if run["eventsLeftOut"]:
+        parts.append(f"Its first {run['eventsLeftOut']:,} events are left out. `history` has them all.")
+    out.answer(run, "\n\n".join(parts))
+    return FINE
 
 
 @command(RUN_ID)

@@ -5,14 +5,27 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from msgspec import UNSET
+
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.outside import check_id
 from ctrlflow.ops.api.calls import Calls, connect, new_run_id
 from ctrlflow.ops.api.views import Run
 from ctrlflow.ops.cli.command import Argument, WrongUsage, command
+from ctrlflow.ops.cli.connection import connect_to_existing
 from ctrlflow.ops.cli.deploy import load_with_warnings
 from ctrlflow.ops.cli.event_text import event_line
-from ctrlflow.ops.cli.options import INPUT, NEW_ID, TIMING, WORKSPACE, path, read_json, settings_of
+from ctrlflow.ops.cli.options import (
+    INPUT,
+    NEW_ID,
+    RUN_ID,
+    TIMING,
+    WORKSPACE,
+    path,
+    read_json,
+    settings_of,
+    text,
+)
 from ctrlflow.ops.cli.output import Output
 from ctrlflow.ops.cli.run_text import exit_code, run_lines, show_run
 from ctrlflow.ops.cli.shell import command_line
@@ -42,6 +55,21 @@ async def run(given: Namespace, out: Output) -> int:
                 known = await calls.start(loaded.main, input, id)
         assert known
         ran = await carry_on(known, seen, calls, given, out)
+        await show_run(ran, calls, given, out)
+    return exit_code(ran)
+
+
+@command(
+    RUN_ID,
+    Argument("--input", "JSON, @file or - (default: that run's input)", metavar="J"),
+    Argument("--id", "the new run's id (default: a new one)", metavar="NEW", dest="new_id", type=text),
+    *TIMING,
+)
+async def rerun(given: Namespace, out: Output) -> int:
+    settings = settings_of(given)
+    input = read_json("--input", given.input, settings.limits, default=UNSET)
+    async with connect_to_existing(settings, out) as calls:
+        ran = await carry_on(await calls.rerun(given.id, input, given.new_id), 0, calls, given, out)
         await show_run(ran, calls, given, out)
     return exit_code(ran)
 

@@ -26,7 +26,7 @@ _CORRELATIONS = {
     Argument("flow", "a deployed flow's name", metavar="FQN", type=text),
     INPUT,
     NEW_ID,
-    Argument("--scope", "a label, which the run's first event carries", metavar="S", type=text),
+    Argument("--scope", "runs of one scope share their effects (default: its own)", metavar="S", type=text),
 )
 async def start(given: Namespace, out: Output) -> int:
     settings = settings_of(given)

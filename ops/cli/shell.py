@@ -12,7 +12,7 @@ from typing import Any
 from ctrlflow.ops.cli.output import Output, one_line
 
 _FOR_NATS = ("nats", "prefix", "nats_creds", "nats_nkey", "tls_ca", "tls_cert", "tls_key")
-_FOR_STORE = ("data", "store")
+_FOR_STORE = ("data", "store", "channels", "ai_url", "ai_model", "ai_global_root", "ai_workspace_root")
 
 
 def command_line(given: Namespace, command: str, *words: str, **options: str | None) -> str:
@@ -47,7 +47,7 @@ def _reach(given: Namespace) -> dict[str, str | None]:
     def shown(name: str) -> str | None:
         value = inherited(name)
         # A password that was kept off this command line is kept off the next.
-        secret = name in ("nats", "store") and value and ("@" in value or "password" in value)
+        secret = name in ("nats", "store", "ai_url") and value and ("@" in value or "password" in value)
         return getattr(given, name) or (None if secret else value)
 
     return {name: shown(name) for name in (_FOR_NATS if given.nats or inherited("nats") else _FOR_STORE)}

@@ -5,7 +5,10 @@ import os
 import signal
 import socket
 import sys
+from contextlib import AsyncExitStack
+from contextvars import ContextVar
 from functools import partial
+from typing import Any
 
 import structlog
 
@@ -14,16 +17,27 @@ from ctrlflow.actors.run.code import CodeCaller
 from ctrlflow.actors.run.commands import Invoke
 from ctrlflow.actors.run.runtime import Provisions
 from ctrlflow.definitions.plan import Code
+from ctrlflow.ops.isolation.desks import RemoteDesk, Requests, Response
 from ctrlflow.ops.isolation.wire import receive, send
+from ctrlflow.ops.outfitting import outfit_for
 from ctrlflow.ports.runners.python import PythonRunner
 
 _HEARTBEAT_S = 0.25
 
+_call_number = ContextVar[int]("call_number")
+
 
 async def serve(connection: socket.socket) -> None:
     reader, writer = await asyncio.open_connection(sock=connection)
-    cache, limits, sys.path[:] = await receive(reader)
-    caller = CodeCaller(PythonRunner(cache, limits), Provisions(), limits)
+    settings, sys.path[:] = await receive(reader)
+    runner, requests = PythonRunner(settings.data / "code", settings.limits), Requests(partial(send, writer))
+
+    def open_desk(*_: object) -> Any:
+        return RemoteDesk(requests, _call_number.get())
+
+    # Nothing is closed: the process ends by being killed, or by losing its worker.
+    outfit = outfit_for(settings, Provisions(), open_desk, runner, AsyncExitStack())
+    caller = CodeCaller(runner, Provisions(), settings.limits, outfit)
     calls: dict[int, asyncio.Task[None]] = {}
 
     async def beat() -> None:
@@ -32,6 +46,7 @@ async def serve(connection: socket.socket) -> None:
             await asyncio.sleep(_HEARTBEAT_S)
 
     async def call(number: int, command: Invoke, flow: Flow, code: Code) -> None:
+        _call_number.set(number)
         send(writer, (number, await caller.call(command, flow, code)))
 
     def on_done(number: int, task: asyncio.Task[None]) -> None:
@@ -42,7 +57,10 @@ async def serve(connection: socket.socket) -> None:
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(beat())
         while True:
-            number, request = await receive(reader)
+            if isinstance(heard := await receive(reader), Response):
+                requests.hear(heard)
+                continue
+            number, request = heard
             if request:
                 calls[number] = tasks.create_task(call(number, *request))
                 calls[number].add_done_callback(partial(on_done, number))

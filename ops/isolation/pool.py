@@ -3,16 +3,21 @@
 import asyncio
 import socket
 import sys
+from collections.abc import Coroutine
 from functools import partial
+from typing import Any
 
 import structlog
 from msgspec.structs import replace
 
+from ctrlflow.actors.effects.desk import Desks
+from ctrlflow.actors.host.host import hosting
 from ctrlflow.actors.run.catalog import Flow
 from ctrlflow.actors.run.code import Invoker
 from ctrlflow.actors.run.commands import Invoke, Outcome
 from ctrlflow.actors.run.trials import crash_loop
 from ctrlflow.definitions.plan import Code
+from ctrlflow.ops.isolation.desks import Attendant, Request, Response
 from ctrlflow.ops.isolation.wire import receive, send, skewed_now
 from ctrlflow.ops.settings import Settings
 from ctrlflow.ops.tether import Tethered
@@ -32,11 +37,14 @@ _STDERR = 2
 class Cell:
     """One subprocess, which lives until it dies, stalls, or has had nothing to do for a while."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, desks: Desks) -> None:
         self._settings = settings
+        self._desks = desks
         self._stall_s = max(settings.timing.lease_s, _LEAST_STALL_S)
         self._calls: dict[int, asyncio.Future[Outcome | str]] = {}
         self._ready: asyncio.Future[asyncio.StreamWriter] = asyncio.get_running_loop().create_future()
+        self._attendants: dict[int, Attendant] = {}
+        self._errands: set[asyncio.Task[None]] = set()
         self.open = True
         self.given = 0  # calls, in all its life
         self.life = asyncio.create_task(self._live())
@@ -45,6 +53,7 @@ class Cell:
         """The outcome, or else what befell the process."""
         number = self.given = self.given + 1
         self._calls[number] = asyncio.get_running_loop().create_future()
+        self._attendants[number] = Attendant(self._desks.open(hosting.get(), ("run", command.run.id)))
         try:
             writer = await asyncio.shield(self._ready)
             command = replace(command, now=partial(skewed_now, command.now() - SystemClock().now()))
@@ -58,6 +67,17 @@ class Cell:
                 raise
         finally:
             del self._calls[number]
+            self._do(self._attendants.pop(number).close())
+
+    def _do(self, errand: Coroutine[Any, Any, None]) -> None:
+        self._errands.add(task := asyncio.create_task(errand))
+        task.add_done_callback(self._errands.discard)
+
+    async def _attend(self, request: Request, writer: asyncio.StreamWriter) -> None:
+        if attendant := self._attendants.get(request.call):
+            send(writer, await attendant.answer(request))
+        else:
+            send(writer, Response(request.ticket, None, ("worker-stopped", "The step is no longer wanted.")))
 
     async def _live(self) -> None:
         while not self._ready.done():
@@ -84,7 +104,7 @@ class Cell:
                 death = asyncio.create_task(child.process.wait())
                 death.add_done_callback(lambda _: writer.close())
                 try:
-                    send(writer, (self._settings.data / "code", self._settings.limits, sys.path))
+                    send(writer, (self._settings, sys.path))
                     await self._listen(reader, writer)
                 except TimeoutError:
                     return f"then stalled a process of its own for {self._stall_s:g} s"
@@ -105,16 +125,18 @@ class Cell:
             if self._calls:
                 used_at = time()
             answer = await self._next_answer(reader)
-            if answer and (call := self._calls.get(answer[0])) and not call.done():
+            if isinstance(answer, Request):
+                self._do(self._attend(answer, writer))
+            elif answer and (call := self._calls.get(answer[0])) and not call.done():
                 call.set_result(answer[1])
 
-    async def _next_answer(self, reader: asyncio.StreamReader) -> tuple[int, Outcome] | None:
+    async def _next_answer(self, reader: asyncio.StreamReader) -> tuple[int, Outcome] | Request | None:
         answer = asyncio.create_task(receive(reader))
         try:
             # Counted in slices, so that time for which this worker was itself held up is only one of them.
             for _ in range(4):
                 if (await asyncio.wait([answer], timeout=self._stall_s / 4))[0]:
-                    heard: tuple[int, Outcome] | None = answer.result()
+                    heard: tuple[int, Outcome] | Request | None = answer.result()
                     return heard
             raise TimeoutError
         finally:
@@ -124,8 +146,9 @@ class Cell:
 class Isolation(Invoker):
     """Suspects run alone. Too many for that share a subprocess, and split in two whenever theirs dies."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, desks: Desks) -> None:
         self._settings = settings
+        self._desks = desks
         self._places = asyncio.Semaphore(_MOST_ALONE)
         self._cells: list[Cell] = []
         self._vacant: list[Cell] = []
@@ -166,5 +189,8 @@ class Isolation(Invoker):
         return self._shared.get(halves)
 
     def _new_cell(self) -> Cell:
-        self._cells = [*(cell for cell in self._cells if not cell.life.done()), Cell(self._settings)]
+        self._cells = [
+            *(cell for cell in self._cells if not cell.life.done()),
+            Cell(self._settings, self._desks),
+        ]
         return self._cells[-1]

@@ -18,7 +18,7 @@ class Query(NamedTuple):
     name: str
     parameters: Mapping[str, object] = {}
     rows: Sequence[tuple[Any, ...]] = ()
-    required: bool = False  # if it returns no row, the transaction is rolled back
+    required: bool = False  # unless it returns a row, or one for each of its own, all is rolled back
     aside: bool = False  # a read for a caller, which has a connection apart from the host's
 
 

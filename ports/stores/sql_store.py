@@ -26,8 +26,10 @@ from ctrlflow.ports.store import (
     Listed,
     Member,
     MessageRow,
+    Record,
     Role,
     StoredActor,
+    Transaction,
 )
 from ctrlflow.ports.stores.database import Database, Query, Rows
 
@@ -73,6 +75,47 @@ class SqlStore:
         if await self._read("commits", **epoch) != [(number,)]:
             raise Deposed
         return await self.last_position()
+
+    async def transact(self, lease: Lease | None, transaction: Transaction) -> bool:
+        fence = [Query("lock_worker", {"epoch": lease.epoch}, required=True)] if lease else []
+        writes: Iterable[tuple[str, Any]] = (
+            ("put_records", sorted(transaction.records)),  # one order for all, so that no two deadlock
+            ("drop_words", transaction.unworded),
+            ("put_words", transaction.words),
+            ("put_messages", transaction.posted),
+        )
+        queries = [Query(name, rows=rows, required=name == "put_records") for name, rows in writes if rows]
+        if await self.database.write([*fence, *queries]) is not None:
+            return True
+        if lease and not await self._read("commits", epoch=lease.epoch):
+            raise Deposed
+        return False
+
+    async def records(self, keys: Collection[tuple[str, str]]) -> list[Record]:
+        return [Record(*row) for row in await self._look_up("records", keys)]
+
+    async def records_at(
+        self, kind: str, place: str, past: str | None, most: int, backwards: bool = False
+    ) -> list[Record]:
+        query, start = ("records_backwards", AFTER_EVERY_TEXT) if backwards else ("records_at", "")
+        return [
+            Record(*row)
+            for row in await self._read(query, kind=kind, place=place, past=past or start, most=most)
+        ]
+
+    async def records_of(self, kind: str, past: str | None, most: int) -> list[Record]:
+        return [Record(*row) for row in await self._read("records_of", kind=kind, past=past or "", most=most)]
+
+    async def ranked(self, kind: str, place: str, ranks: Collection[str]) -> list[Record]:
+        return [
+            Record(*row)
+            for row in await self._look_up("ranked", [(rank,) for rank in ranks], kind=kind, place=place)
+        ]
+
+    async def with_words(self, shelf: str, words: Sequence[str], before: str | None, most: int) -> list[str]:
+        bounds = {"shelf": shelf, "first": words[0], "before": before or AFTER_EVERY_TEXT, "most": most}
+        rows = await self._read("with_words", [(word,) for word in words], count=len(set(words)), **bounds)
+        return [rank for (rank,) in rows]
 
     async def join(self, id: str, pid: int, host: str, role: Role, duration_ms: int) -> Lease:
         try:

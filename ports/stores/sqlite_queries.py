@@ -31,7 +31,7 @@ def write(connection: sqlite3.Connection, queries: Sequence[Query]) -> list[Rows
     try:
         for query in queries:
             results.append([row for rows in _chunks(query.rows) for row in _execute(connection, query, rows)])
-            if query.required and not results[-1]:
+            if query.required and len(results[-1]) < max(len(query.rows), 1):
                 return None
         connection.execute("COMMIT")
         return results

@@ -9,6 +9,8 @@ from random import Random
 
 import structlog
 
+from ctrlflow.actors.effects.desk import Desks
+from ctrlflow.actors.effects.outfit import Outfit
 from ctrlflow.actors.host.ids import Ids
 from ctrlflow.actors.host.membership import Timing
 from ctrlflow.actors.host.surroundings import Surroundings
@@ -61,9 +63,10 @@ class WorkerProcess(Process):
         ids = Ids(clock, Random(cluster.random.random()))
         broker = self.broker if role == "worker" else MemoryBroker(cluster.subjects, limits, Hub(clock))
         self.around = Surroundings(store, broker, clock, ids, cluster.subjects, limits)
-        caller = CodeCaller(self, Provisions(), limits)
+        outfit = Outfit(Desks(self.around).open, lambda function: function)
+        caller = CodeCaller(self, Provisions(), limits, outfit)
         kind = RunKind(Catalog(store), caller, caller, clock, limits)
-        self.worker = Worker(role, all_kinds(kind, self.around.store, limits), cluster.timing, self.around)
+        self.worker = Worker(role, all_kinds(kind, outfit, self.around), cluster.timing, self.around)
         self.task = asyncio.get_running_loop().create_task(self._live(), context=self.context.copy())
 
     async def _live(self):

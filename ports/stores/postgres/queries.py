@@ -138,7 +138,10 @@ def _function(name: str, sql: str, types: Sequence[str], required: bool) -> str:
     if sql.startswith("SELECT") or "RETURNING" in sql:
         sql = f"WITH answered AS ({sql}) SELECT json_agg(answered) INTO answer FROM answered"
     if required:
-        sql += f"; IF answer IS NULL THEN RAISE 'no row for {name}' USING ERRCODE = '{_NO_ROW}'; END IF"
+        too_few = f" OR json_array_length(answer) < cardinality(${len(types)})" * types[-1].endswith("[]")
+        sql += (
+            f"; IF answer IS NULL{too_few} THEN RAISE 'no row for {name}' USING ERRCODE = '{_NO_ROW}'; END IF"
+        )
     return (
         f"CREATE OR REPLACE FUNCTION {name}({', '.join(types)}) RETURNS json LANGUAGE plpgsql "
         f"AS $$ DECLARE answer json; BEGIN {sql}; RETURN answer; END $$"

@@ -78,6 +78,40 @@ INSERT INTO dead_letters (id, at, subject, body, code, reason) {rows text bigint
 UPDATE leases SET published = given.column2 FROM ({keys bigint bigint}) AS given
 WHERE partition = given.column1 AND epoch = :epoch
 
+-- name: put_records
+INSERT INTO records (kind, key, version, place, rank, data) {rows text text bigint text text bytea}
+ON CONFLICT (kind, key) DO UPDATE SET version = excluded.version, place = excluded.place, rank = excluded.rank,
+    data = excluded.data
+WHERE records.version = excluded.version - 1 RETURNING version
+
+-- name: put_words
+INSERT INTO words (shelf, word, rank) {rows text text text} ON CONFLICT DO NOTHING
+
+-- name: drop_words
+DELETE FROM words WHERE (shelf, word, rank) IN ({keys text text text})
+
+-- name: records
+SELECT * FROM records WHERE (kind, key) IN ({keys text text})
+
+-- name: records_at
+SELECT * FROM records WHERE place = :place AND place != '' AND kind = :kind AND rank > :past
+ORDER BY rank LIMIT :most
+
+-- name: records_backwards
+SELECT * FROM records WHERE place = :place AND place != '' AND kind = :kind AND rank < :past
+ORDER BY rank DESC LIMIT :most
+
+-- name: records_of
+SELECT * FROM records WHERE kind = :kind AND key > :past ORDER BY key LIMIT :most
+
+-- name: ranked
+SELECT * FROM records WHERE place = :place AND place != '' AND kind = :kind AND rank IN ({keys text})
+
+-- name: with_words
+SELECT rank FROM words AS found WHERE shelf = :shelf AND word = :first AND rank < :before AND :count = (
+    SELECT count(*) FROM words WHERE shelf = :shelf AND rank = found.rank AND word IN ({keys text}))
+ORDER BY rank DESC LIMIT :most
+
 -- name: last_position
 SELECT coalesce((SELECT position FROM facts ORDER BY position DESC LIMIT 1), 0)
 
@@ -155,7 +189,7 @@ ORDER BY wake_at LIMIT :most
 SELECT * FROM actors WHERE uid IN (
     SELECT uid FROM actors WHERE runner IS NOT NULL AND runner != :epoch AND uid > :after
     AND partition IN (SELECT partition FROM leases WHERE epoch = :epoch)
-    AND (:everyone OR family IN (SELECT family FROM interests))
+    AND (:everyone OR family = '' OR family IN (SELECT family FROM interests))
     ORDER BY uid LIMIT :most)
 ORDER BY uid
 

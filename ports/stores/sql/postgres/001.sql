@@ -137,6 +137,24 @@ CREATE TABLE bindings (
     automation bytea NOT NULL
 );
 
+CREATE TABLE records (
+    kind text COLLATE "C" NOT NULL,
+    key text COLLATE "C" NOT NULL,
+    version bigint NOT NULL,
+    place text COLLATE "C" NOT NULL,
+    rank text COLLATE "C" NOT NULL,
+    data bytea NOT NULL,
+    PRIMARY KEY (kind, key)
+);
+CREATE INDEX records_by_place ON records (place, kind, rank) WHERE place != '';
+
+CREATE TABLE words (
+    shelf text COLLATE "C" NOT NULL,
+    word text COLLATE "C" NOT NULL,
+    rank text COLLATE "C" NOT NULL,
+    PRIMARY KEY (shelf, word, rank)
+);
+
 CREATE TABLE seen (
     uid text COLLATE "C" NOT NULL,
     key text COLLATE "C" NOT NULL,

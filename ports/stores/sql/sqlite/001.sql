@@ -129,6 +129,25 @@ CREATE TABLE bindings (
     automation BLOB NOT NULL
 );
 
+-- What effects keep. A row is written only over the version that was read.
+CREATE TABLE records (
+    kind TEXT NOT NULL,
+    key TEXT NOT NULL,
+    version INTEGER NOT NULL,
+    place TEXT NOT NULL,
+    rank TEXT NOT NULL,
+    data BLOB NOT NULL,
+    PRIMARY KEY (kind, key)
+);
+CREATE INDEX records_by_place ON records (place, kind, rank) WHERE place != '';
+
+CREATE TABLE words (
+    shelf TEXT NOT NULL,
+    word TEXT NOT NULL,
+    rank TEXT NOT NULL,
+    PRIMARY KEY (shelf, word, rank)
+) WITHOUT ROWID;
+
 CREATE TABLE seen (
     uid TEXT NOT NULL,
     key TEXT NOT NULL,

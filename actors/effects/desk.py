@@ -1,0 +1,89 @@
+"""The Desk of a call that runs in a worker: it waits out outages, and commits under its host's lease."""
+
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from functools import partial
+
+from ctrlflow.actors.effects.clerk import Clerk
+from ctrlflow.actors.effects.drafts import Desk, Writes
+from ctrlflow.actors.group.membership import members_of
+from ctrlflow.actors.host.batch import mailbox_notice, message_row
+from ctrlflow.actors.host.host import Host
+from ctrlflow.actors.host.outage import patiently
+from ctrlflow.actors.host.surroundings import Surroundings
+from ctrlflow.definitions.faults import Fault
+from ctrlflow.definitions.messages import Message, Origin
+from ctrlflow.ports.store import NO_FAMILY, Address, Deposed, Record, Transaction
+
+
+class Desks:
+    def __init__(self, around: Surroundings) -> None:
+        self.around = around
+        self.clerk = Clerk(around.store)
+        # For a call that belongs to no stored run. Whoever has such calls sets it.
+        self.current_host: Callable[[], Awaitable[Host]] | None = None
+
+    def open(self, host: Host | None, caller: Address) -> Desk:
+        return _HostedDesk(self, host, caller)
+
+
+class _HostedDesk:
+    def __init__(self, desks: Desks, host: Host | None, caller: Address) -> None:
+        self._desks = desks
+        self._store = desks.around.store
+        self._host = host
+        self._caller = caller
+
+    async def records(self, keys: Collection[tuple[str, str]]) -> list[Record]:
+        return await patiently("read the store", partial(self._store.records, keys))
+
+    async def latest(self, kind: str, place: str, most: int) -> list[Record]:
+        return await patiently(
+            "read the store", partial(self._store.records_at, kind, place, None, most, True)
+        )
+
+    async def ranked(self, kind: str, place: str, ranks: Collection[str]) -> list[Record]:
+        return await patiently("read the store", partial(self._store.ranked, kind, place, ranks))
+
+    async def with_words(self, shelf: str, words: Sequence[str], before: str | None, most: int) -> list[str]:
+        return await patiently("read the store", partial(self._store.with_words, shelf, words, before, most))
+
+    async def members(self, group: str) -> list[str]:
+        return await patiently("read the store", partial(members_of, group, self._store))
+
+    async def epoch(self) -> int:
+        return (await self._hosted()).lease.epoch
+
+    async def is_live(self, epoch: int) -> bool:
+        return any(member.epoch == epoch for member in await patiently("read the store", self._store.members))
+
+    async def commit(self, writes: Writes) -> bool:
+        host, around = await self._hosted(), self._desks.around
+        resident = host.residents.get(self._caller)
+        origin, cause = (resident.actor.origin, resident.cause) if resident else (Origin(), None)
+        transaction = as_transaction(writes, origin, cause, around)
+        try:
+            committed = await self._desks.clerk.commit(host.lease, transaction)
+        except Deposed:
+            raise Fault("worker-stopped", "This worker has lost its lease, and another takes over.") from None
+        for row in transaction.posted if committed else ():
+            await around.broker.publish(*mailbox_notice(row, around.subjects))
+        return committed
+
+    async def tell(self, what: str, data: Mapping[str, object]) -> None:
+        if self._host and self._caller[0] == "run":
+            self._host.tell(self._caller, what, data)
+
+    async def _hosted(self) -> Host:
+        if self._host:
+            return self._host
+        assert self._desks.current_host
+        return await self._desks.current_host()
+
+
+def as_transaction(writes: Writes, origin: Origin, cause: str | None, around: Surroundings) -> Transaction:
+    now = around.clock.now()
+    posted = [
+        message_row(Message(around.ids.new(), kind, to, now, body, NO_FAMILY, origin, cause))
+        for kind, to, body in writes.messages
+    ]
+    return Transaction(list(writes.records.values()), writes.words, writes.unworded, posted)

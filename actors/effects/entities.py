@@ -1,0 +1,69 @@
+"""Entities: tickets and other records, of which a site makes one however often it is reached."""
+
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from ctrlflow.actors.effects.drafts import Draft, check_size
+from ctrlflow.actors.effects.words import words_of
+from ctrlflow.definitions.facts import timestamp
+from ctrlflow.definitions.limits import Limits
+from ctrlflow.definitions.messages import Tell
+
+ENTITY = "entity"  # listed under its type, by number
+TYPE = "entity-type"  # how many it has
+_WORDS_KEPT = 48
+
+
+class Entity(msgspec.Struct, rename="camel", omit_defaults=True):
+    id: str
+    type: str
+    number: int
+    fields: dict[str, Any]
+    body: str | None
+    created_at: str
+    updated_at: str
+    run: str  # that made it
+    site: str
+    own_text: str | None = None  # what its site last gave as the body
+
+    def shown(self) -> dict[str, Any]:
+        return {
+            name: value
+            for name, value in msgspec.to_builtins(self).items()
+            if name not in ("site", "ownText")
+        }
+
+    def words(self) -> dict[str, None]:
+        return dict.fromkeys(islice(words_of((self.fields, (self.body or "")[:2000])), _WORDS_KEPT))
+
+
+def shelf_of(type: str) -> str:
+    return f"{ENTITY} {type}"
+
+
+def save(
+    draft: Draft,
+    entity: Entity,
+    before: Entity | None,
+    what: str,
+    by: dict[str, Any],
+    now: int,
+    limits: Limits,
+) -> None:
+    """With its Fact. If nothing has changed, neither is written."""
+    if entity == before:
+        return
+    check_size((entity.fields, entity.body), f"The entity {entity.id}", limits)
+    entity.updated_at, rank = timestamp(now), f"{entity.number:012}"
+    draft.put(ENTITY, entity.id, entity, entity.type, rank)
+    draft.reword(shelf_of(entity.type), rank, before.words() if before else (), entity.words())
+    data = {
+        "id": entity.id,
+        "type": entity.type,
+        "number": entity.number,
+        "fields": entity.fields,
+        "body": entity.body,
+    }
+    draft.post(ENTITY, entity.id, Tell(what, data | by))

@@ -1,0 +1,62 @@
+"""How a call's fields and body go into an entity that exists."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+_MARKER_LIKE = re.compile(r"<(?=!--\s*wf\s*:)", re.IGNORECASE)
+_UNSAFE_IN_MARKER = re.compile(r"[<>%]")
+
+
+def defused(text: str) -> str:
+    """With nothing in it that could begin or end a block."""
+    return _MARKER_LIKE.sub("&lt;", text)
+
+
+def filled(fields: Mapping[str, Any], offered: Mapping[str, Any]) -> dict[str, Any]:
+    """Only the empty fields take what is offered. 0 and false are not empty."""
+    return {
+        **fields,
+        **{name: value for name, value in offered.items() if fields.get(name) in (None, "", [], {})},
+    }
+
+
+def with_block(body: str | None, name: str, content: str) -> str:
+    """In place of the block of that name, or else after all the rest."""
+    begin, end = _markers(name)
+    block, text = f"{begin}\n{defused(content)}\n{end}", body or ""
+    if span := _block_in(text, name):
+        return text[: span[0]] + block + text[span[1] :]
+    return f"{text}\n\n{block}" if text else block
+
+
+def with_own_text(body: str | None, name: str, before: str | None, content: str) -> str:
+    """In place of the text that this site wrote before. If a person has changed that, theirs stays."""
+    text, content = body or "", defused(content)
+    if content == before:
+        return text
+    if not text or text == before:
+        return content
+    if before and (text.startswith(f"{before}\n") or text.endswith(f"\n{before}")):
+        return (
+            content + text[len(before) :]
+            if text.startswith(f"{before}\n")
+            else text[: -len(before)] + content
+        )
+    if before is None and text.startswith("<!-- wf:") and not _block_in(text, name):
+        return f"{content}\n\n{text}"
+    return with_block(text, name, content)
+
+
+def _markers(name: str) -> tuple[str, str]:
+    safe = _UNSAFE_IN_MARKER.sub(lambda found: f"%{ord(found[0]):02X}", name)
+    return f"<!-- wf:{safe} begin -->", f"<!-- wf:{safe} end -->"
+
+
+def _block_in(text: str, name: str) -> tuple[int, int] | None:
+    """The last begin before an end, so that a marker which a person has left alone takes in no text."""
+    begin, end = _markers(name)
+    last_end = text.rfind(end)
+    if last_end < 0 or (start := text.rfind(begin, 0, last_end)) < 0:
+        return None
+    return start, text.index(end, start) + len(end)

@@ -1,0 +1,45 @@
+"""Sites: a call's identity, which no revision, rerun or change of its arguments alters."""
+
+import hashlib
+import re
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from ctrlflow.actors.run.undone import ATTEMPT
+
+if TYPE_CHECKING:
+    from ctrlflow.actors.run.catalog import Flow
+
+_ROUND_OR_ITEM = re.compile(r"([^/]+)\[\d+\](?=/|$)")
+
+
+class Site(msgspec.Struct, frozen=True):
+    flow: str
+    scope: str
+    capability: str
+    name: str
+    key: str | None
+
+    @property
+    def id(self) -> str:
+        return digest(self)
+
+
+def digest(data: object) -> str:
+    """The same for data that differs only in the order of its keys."""
+    return hashlib.sha256(msgspec.json.encode(data, order="sorted")).hexdigest()[:32]
+
+
+def own_scope(uid: str) -> str:
+    return f"run:{uid}"
+
+
+def called_scope(scope: str, path: str) -> str:
+    """That of the flow which is called at this path, in whichever attempt."""
+    return f"call:{digest((scope, ATTEMPT.sub('', path)))}"
+
+
+def loops_around(path: str, flow: "Flow") -> set[type]:
+    """The kinds of statement whose items or rounds the path leads through."""
+    return {type(flow.in_memory.logic[id].statement) for id in _ROUND_OR_ITEM.findall(path)}

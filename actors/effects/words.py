@@ -1,0 +1,34 @@
+"""The words by which entities and documents are found."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+
+_LONGEST = 40
+_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, Lao, Japanese, Chinese, Korean
+# To Python, the vowel signs of India's scripts are no letters.
+_WORD = re.compile(rf"([{_UNSPACED}]+)|(?:(?![{_UNSPACED}_])[\w\u0900-\u0963\u0966-\u0dff])+")
+_ACCENTS = re.compile("[\u0300-\u036f]")
+
+
+def words_of(data: object) -> dict[str, None]:
+    """Those of its strings and numbers, once each and in order, whatever their case and accents."""
+    return {word: None for text in _texts(data) for word in _split(text)}
+
+
+def _texts(data: object) -> Iterator[str]:
+    if isinstance(data, dict | list | tuple):
+        for member in data.values() if isinstance(data, dict) else data:
+            yield from _texts(member)
+    elif data is not None and not isinstance(data, bool):
+        yield str(data)
+
+
+def _split(text: str) -> Iterator[str]:
+    plain = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold()))
+    for found in _WORD.finditer(plain):
+        if unspaced := found[1]:  # any character or pair of them may be a word
+            yield from (unspaced[start : start + 2] for start in range(len(unspaced) - 1))
+            yield from unspaced
+        else:
+            yield found[0][:_LONGEST]

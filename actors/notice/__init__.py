@@ -1,0 +1,1 @@
+"""The notice: a notification that a task or an Automation has asked for, until it is sent."""

@@ -1,0 +1,79 @@
+"""`effect://` steps: a capability, and all that its config says of its arguments."""
+
+from typing import Any
+
+from ctrlflow.definitions.capabilities import CAPABILITIES, FROM_INPUT, Arguments, parameters, read_argument
+from ctrlflow.definitions.checking.reading import Reader
+from ctrlflow.definitions.diagnostics import Place, Report, shorten, suggest
+from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.paths import is_reference
+from ctrlflow.definitions.plan import EFFECT, Code
+from ctrlflow.definitions.values import decode, encode
+from ctrlflow.definitions.xnl.tree import Map
+
+_SCHEMES = ("input",)
+_SPELLINGS = {"onDuplicate": "on_duplicate", "windowAt": "window_at"}  # as XNL's own attributes are spelt
+
+
+def parameter_name(written: str) -> str:
+    return _SPELLINGS.get(written, written)
+
+
+def effect_step(reference: str, reader: Reader, in_for_each: bool) -> Code:
+    capability, report = reference.removeprefix(EFFECT), reader.report
+    written, config = reader.value("config"), decode(reader.json("config", reads_input=True) or "{}")
+    places = {name: pair.value for name, pair in written.pairs.items()} if isinstance(written, Map) else {}
+    if capability not in CAPABILITIES:
+        remedy = suggest(capability, CAPABILITIES, f"Use {', '.join(CAPABILITIES)}.")
+        report.error(
+            reader.place("src"), "invalid-code-ref", f"{shorten(capability)} is no capability", remedy
+        )
+    elif written and not isinstance(written, Map):
+        remedy = 'Write config = { name = "bug" }.'
+        report.error(reader.place("config"), "invalid-effect", "The config is not an object", remedy)
+    elif len(config) == len(places):  # else it was refused
+        config = _arguments(capability, config, places, report)
+        _check_complete(capability, config, reader, in_for_each)
+    return Code(EFFECT, capability, encode(config).decode())
+
+
+def check_argument(
+    kind: type[Arguments], name: str, value: object, what: str, place: Place, report: Report
+) -> None:
+    try:
+        read_argument(kind, name, value, what)
+    except CtrlflowError as error:
+        report.refusal(place, "invalid-effect", error)
+
+
+def _arguments(
+    capability: str, config: dict[str, Any], places: dict[str, Any], report: Report
+) -> dict[str, Any]:
+    kind, arguments = CAPABILITIES[capability], {}
+    for written, value in config.items():
+        name, place = parameter_name(written), places[written]
+        if name not in parameters(kind) or name in arguments:
+            remedy = suggest(
+                name, parameters(kind).keys() - {name}, f"It takes {', '.join(parameters(kind))}."
+            )
+            message = f"{capability} takes no {'second ' * (name in arguments)}{shorten(name)}"
+            report.error(place, "invalid-effect", message, remedy)
+        elif not is_reference(value, _SCHEMES):
+            check_argument(kind, name, value, capability, place, report)
+        elif name == "name":
+            remedy = "Give a fixed name, and put what differs from call to call into key."
+            report.error(place, "invalid-effect", "The name is taken from the input", remedy)
+        arguments[name] = value
+    return arguments
+
+
+def _check_complete(capability: str, config: dict[str, Any], reader: Reader, in_for_each: bool) -> None:
+    place, report = reader.place("config"), reader.report
+    for name, field in parameters(CAPABILITIES[capability]).items():
+        if field.required and name not in config and name not in FROM_INPUT[capability]:
+            remedy = f'Add {name} = "…" to its config.'
+            report.error(place, "invalid-effect", f"{capability} has no {name}", remedy)
+    from_input = "key" in FROM_INPUT[capability] and "key" not in config
+    if in_for_each and not from_input and not is_reference(config.get("key"), _SCHEMES):
+        message = f"In a ForEach, {capability} needs a key that tells the items apart"
+        report.error(place, "effect-key-missing", message, 'Add key = "input://id" to its config.')

@@ -1,0 +1,75 @@
+"""The host's outside channels, from a TOML file. Their addresses go nowhere but to the adapter."""
+
+import os
+import tomllib
+from contextlib import ExitStack
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from ctrlflow.definitions.capabilities import Name, recipient_account
+from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.ports.channel import Channel, Channels, Policy
+
+_EXAMPLE = '[ana-mail] and under it url = "mailtos://…" and recipients = ["user:ana"]'
+
+
+class _Entry(msgspec.Struct, forbid_unknown_fields=True):
+    recipients: Annotated[list[Name], msgspec.Meta(min_length=1)]
+    url: str | None = None
+    url_env: str | None = None  # the variable that holds it
+    on_unknown: Policy = "ask"
+
+
+def open_channels(file: Path, required: bool, stack: ExitStack) -> Channels | None:
+    if not (required or file.exists()) or not (entries := _read(file)):
+        return None
+    if find_spec("apprise") is None:
+        raise CtrlflowError(
+            "extra-missing", f"The channels in {file} need Apprise. Run `pip install apprise`."
+        )
+    from ctrlflow.ports.channels.apprise import AppriseChannels  # slow to import
+
+    channels = {
+        name: Channel(tuple(map(recipient_account, entry.recipients)), entry.on_unknown)
+        for name, entry in entries.items()
+    }
+    opened = AppriseChannels(
+        channels, {name: _url(name, entry, file) for name, entry in entries.items()}, str(file)
+    )
+    stack.callback(opened.close)
+    return opened
+
+
+def _read(file: Path) -> dict[str, _Entry]:
+    try:
+        tables = msgspec.convert(tomllib.loads(file.read_text("utf-8-sig")), dict[Name, object])
+    except OSError as error:
+        raise CtrlflowError(
+            "invalid-setting", f"Cannot read {file}: {error.strerror}. Check --channels."
+        ) from None
+    except ValueError as error:
+        raise CtrlflowError(
+            "invalid-setting", f"{file} is not TOML in UTF-8: {error}. Write {_EXAMPLE}."
+        ) from None
+    entries = {}
+    for name, table in tables.items():
+        try:
+            entries[name] = msgspec.convert(table, _Entry)
+        except msgspec.ValidationError as error:
+            raise _invalid(name, file, f"is not valid: {error}. Write {_EXAMPLE}") from None
+    return entries
+
+
+def _url(name: str, entry: _Entry, file: Path) -> str:
+    if (entry.url is None) == (entry.url_env is None):
+        raise _invalid(name, file, "has no address, or two. Give it either url or url_env")
+    if url := entry.url or os.environ.get(entry.url_env or ""):
+        return url
+    raise _invalid(name, file, f"has an empty address. Set {entry.url_env or 'its url'}")
+
+
+def _invalid(name: str, file: Path, cause: str) -> CtrlflowError:
+    return CtrlflowError("invalid-setting", f"The channel {name} in {file} {cause}.")
