@@ -256,13 +256,18 @@ class World:
         return self.folder / "data" / "store.sqlite"
 
     def leftovers(self):
-        """The rows that should be gone once every run has ended. A failed run keeps its frames."""
+        """The rows that should be gone once every run has ended. A failed run keeps its frames.
+
+        Records outlast their runs, and so do the actors that number their Facts.
+        """
         return self.sql(
             "SELECT 'actor', id FROM actors WHERE ended_at IS NULL "
+            "AND kind NOT IN ('entity', 'notification', 'collection', 'delivery') "
             "UNION ALL SELECT 'message', recipient FROM messages "
             "UNION ALL SELECT 'trial', step FROM trials "
             "UNION ALL SELECT key, id FROM parts JOIN actors USING (uid) "
-            "WHERE key LIKE 'signal/%' OR (key LIKE 'strand/%' AND status != 'failed')"
+            "WHERE key LIKE 'signal/%' OR key LIKE 'delivery/%' "
+            "OR (key LIKE 'strand/%' AND status != 'failed')"
         )
 
     def note(self, function, runtime, input):
