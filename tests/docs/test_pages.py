@@ -5,6 +5,7 @@ import pytest
 from tests.support.pages import ROOT, follow
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+WALKS = ("subjects", "python", "operations", "tasks", "automations", "effects", "ai")
 
 
 def prose(page):
@@ -16,10 +17,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize(
-    "page",
-    ["README.md", *(f"docs/{n}.md" for n in ("subjects", "python", "operations", "tasks", "automations"))],
-)
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in WALKS)])
 async def test_the_examples_do_as_they_say(page, tmp_path):
     assert await follow(page, tmp_path)
 
