@@ -1,7 +1,9 @@
 """Any endpoint that speaks OpenAI's chat completions: hosted, Ollama, llama.cpp or vLLM."""
 
 import asyncio
+import time
 from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
 from typing import Any
 
 import msgspec
@@ -12,8 +14,10 @@ from ctrlflow.definitions.faults import Fault
 from ctrlflow.ports.model import Reply
 from ctrlflow.ports.models.extraction import Extraction
 from ctrlflow.ports.models.prompts import messages_of
+from ctrlflow.ports.models.secrecy import Secrecy
 
 _PASSING = (408, 409, 425)  # besides 429 and the 5xx
+_LONGEST_QUOTE = 500
 _OURS = ("messages", "model", "stream", "n")
 
 
@@ -38,16 +42,27 @@ class _Completion(msgspec.Struct):
     usage: _Usage | None = None
 
 
+class _Client(openai.AsyncOpenAI):
+    @property
+    def default_headers(self) -> dict[str, str | openai.Omit]:
+        """Not the usual ones: they carry OPENAI_ORG_ID, OPENAI_CUSTOM_HEADERS and more to any endpoint."""
+        return {
+            "Accept": "application/json",
+            "Authorization": f"Bearer {self.api_key}",
+            "Content-Type": "application/json",
+            "User-Agent": self.user_agent,
+        }
+
+
 class OpenAiModel:
     def __init__(self, base_url: str, model: str, api_key: str | None, timeout_s: float) -> None:
         self._model = model
-        self._api_key = api_key
         self._timeout_s = timeout_s
         # With a key in any case, or the client would send OPENAI_API_KEY to whatever endpoint this is.
         # Retries are the flow's, where they are durable and seen.
-        self._client = openai.AsyncOpenAI(
-            base_url=base_url, api_key=api_key or "none", max_retries=0, timeout=timeout_s
-        )
+        self._client = _Client(base_url=base_url, api_key=api_key or "none", max_retries=0, timeout=timeout_s)
+        self._secrecy = Secrecy(api_key)
+        self._secrecy.guard_logs()
 
     async def perform(self, operation: str, input: Any, config: Mapping[str, Any]) -> Reply:
         messages, model = messages_of(input, operation), str(config.get("model") or self._model)
@@ -59,16 +74,18 @@ class OpenAiModel:
             model, messages, {name: v for name, v in body.items() if v is not None}
         )
         choice, usage = completion.choices[0], completion.usage or _Usage()
-        if not choice.message.content:
+        output = self._secrecy.of_answer(choice.message.content or "")
+        if not output.strip():
             cause = choice.message.refusal or f"it ended with {choice.finish_reason}"
-            raise self._fault("model-reply-invalid", f"The model gave no text: {cause}.")
-        output = choice.message.content
+            raise Fault("model-reply-invalid", f"The model gave no text: {self._quoted(cause)}.")
         if extraction:
             output = extraction.read(output, cut_off=choice.finish_reason == "length")
-        return Reply(output, shorten(completion.model or model), usage.prompt_tokens, usage.completion_tokens)
+        answered_by = shorten(self._secrecy.of_answer(completion.model or model))
+        return Reply(output, answered_by, usage.prompt_tokens, usage.completion_tokens)
 
     async def close(self) -> None:
         await self._client.close()
+        self._secrecy.close()
 
     async def _complete(self, model: str, messages: list[Any], body: dict[str, Any]) -> _Completion:
         try:
@@ -78,7 +95,7 @@ class OpenAiModel:
                 )
         except (TimeoutError, openai.APITimeoutError):
             remedy = "Put the step in a Retry, or raise CTRLFLOW_AI_TIMEOUT."
-            raise self._fault(
+            raise Fault(
                 "model-timeout", f"The model did not answer in {self._timeout_s:g} s. {remedy}"
             ) from None
         except openai.APIStatusError as error:
@@ -88,32 +105,37 @@ class OpenAiModel:
             message = (
                 f"The model cannot be reached ({cause}). Check CTRLFLOW_AI_URL, and that its server is up."
             )
-            raise self._fault("model-unavailable", message) from None
+            raise Fault("model-unavailable", message) from None
         try:
             completion = msgspec.json.decode(response.content, type=_Completion)
         except (ValueError, RecursionError) as error:
             message = f"The reply is no chat completion: {error}. Check that CTRLFLOW_AI_URL ends as in /v1."
-            raise self._fault("model-reply-invalid", message) from None
+            raise Fault("model-reply-invalid", message) from None
         if not completion.choices:
-            raise self._fault("model-reply-invalid", "The reply has no choices.")
+            raise Fault("model-reply-invalid", "The reply has no choices.")
         return completion
 
     def _refusal(self, error: openai.APIStatusError) -> Fault:
-        status, headers = error.status_code, error.response.headers
+        status = error.status_code
         if status in (401, 403):  # what such a reply says may hold a part of the key
             message = f"The model's server answered {status}. Check CTRLFLOW_AI_API_KEY."
-            return self._fault("model-refused", message, retryable=False)
-        said = f"The model's server answered {status}: {self._without_key(error.message)[:500]}"
+            return Fault("model-refused", message, retryable=False)
+        said = f"The model's server answered {status}: {self._quoted(error.message)}"
         if status != 429 and status < 500 and status not in _PASSING:
-            return self._fault("model-refused", said, retryable=False)
-        fault = self._fault("model-rate-limited" if status == 429 else "model-unavailable", said)
-        for header, scale in (("retry-after", 1000), ("retry-after-ms", 1)):
-            if (given := headers.get(header, "")).replace(".", "", 1).isdecimal():
-                fault.retry_after_ms = float(given) * scale
-        return fault
+            return Fault("model-refused", said, retryable=False)
+        code = "model-rate-limited" if status == 429 else "model-unavailable"
+        return Fault(code, said, retry_after_ms=_retry_after_ms(error.response.headers))
 
-    def _fault(self, code: str, message: str, retryable: bool = True) -> Fault:
-        return Fault(code, self._without_key(message), retryable)
+    def _quoted(self, said: str) -> str:
+        return self._secrecy.of_error(said)[:_LONGEST_QUOTE]
 
-    def _without_key(self, text: str) -> str:
-        return text.replace(self._api_key, "[key]") if self._api_key else text
+
+def _retry_after_ms(headers: Mapping[str, str]) -> float | None:
+    for header, scale in (("retry-after-ms", 1), ("retry-after", 1000)):
+        if (given := headers.get(header, "")).replace(".", "", 1).isdecimal():
+            return float(given) * scale
+    try:
+        wait_s = parsedate_to_datetime(given).timestamp() - time.time()
+    except (ValueError, OverflowError):
+        return None
+    return 1000 * wait_s if wait_s > 0 else None  # the clocks may differ, so the Retry's own backoff is safer
