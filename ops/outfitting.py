@@ -89,7 +89,7 @@ def _check(ai: AiSettings) -> None:
         is_url = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     except ValueError:
         is_url = False
-    if not is_url:
+    if not (is_url and ai.url.isprintable()):  # urlsplit passes over a line break
         raise CtrlflowError(
             "invalid-setting", "The model's URL is none. Give one such as http://127.0.0.1:11434/v1."
         )
