@@ -107,14 +107,12 @@ class SqlStore:
         return [Record(*row) for row in await self._read("records_of", kind=kind, past=past or "", most=most)]
 
     async def ranked(self, kind: str, place: str, ranks: Collection[str]) -> list[Record]:
-        return [
-            Record(*row)
-            for row in await self._look_up("ranked", [(rank,) for rank in ranks], kind=kind, place=place)
-        ]
+        keys = [(place, kind, rank) for rank in ranks]
+        return [Record(*row) for row in await self._look_up("ranked", keys)]
 
     async def with_words(self, shelf: str, words: Sequence[str], before: str | None, most: int) -> list[str]:
         bounds = {"shelf": shelf, "first": words[0], "before": before or AFTER_EVERY_TEXT, "most": most}
-        rows = await self._read("with_words", [(word,) for word in words], count=len(set(words)), **bounds)
+        rows = await self._read("with_words", [(word,) for word in words], **bounds)
         return [rank for (rank,) in rows]
 
     async def join(self, id: str, pid: int, host: str, role: Role, duration_ms: int) -> Lease:

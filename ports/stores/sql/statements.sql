@@ -105,11 +105,12 @@ ORDER BY rank DESC LIMIT :most
 SELECT * FROM records WHERE kind = :kind AND key > :past ORDER BY key LIMIT :most
 
 -- name: ranked
-SELECT * FROM records WHERE place = :place AND place != '' AND kind = :kind AND rank IN ({keys text})
+SELECT * FROM records WHERE (place, kind, rank) IN ({keys text text text}) AND place != ''
 
 -- name: with_words
-SELECT rank FROM words AS found WHERE shelf = :shelf AND word = :first AND rank < :before AND :count = (
-    SELECT count(*) FROM words WHERE shelf = :shelf AND rank = found.rank AND word IN ({keys text}))
+SELECT rank FROM words AS found WHERE shelf = :shelf AND word = :first AND rank < :before AND NOT EXISTS (
+    SELECT 1 FROM ({keys text}) AS given
+    WHERE (SELECT 1 FROM words WHERE shelf = :shelf AND word = given.column1 AND rank = found.rank) IS NULL)
 ORDER BY rank DESC LIMIT :most
 
 -- name: last_position

@@ -4,7 +4,7 @@ from itertools import product
 
 import pytest
 
-from ctrlflow.ports.store import INGRESS, UNLISTED, Binding, Changes, Entry
+from ctrlflow.ports.store import INGRESS, UNLISTED, Binding, Changes, Entry, Record, Transaction
 from tests.support.stores import actor, join, message, once, opened, sql
 
 ROWS = 5000
@@ -22,6 +22,18 @@ def crowd():
         posted=[message(uid, partition=n % 64) for n, uid in enumerate(uids)],
         seen=[(uid, "k") for uid in uids],
         entries=[Entry("p", uid, f"place {n % 2}", uid, uid, 1) for n, uid in enumerate(uids)],
+    )
+
+
+def records():
+    ranks = [f"a{n:05}" for n in range(ROWS)]
+    return Transaction(
+        [
+            Record(kind, rank, 1, place, rank, b"")
+            for rank in ranks
+            for kind, place in (("site", ""), ("e", "p"))
+        ],
+        [("s", word, rank) for rank in ranks for word in ("common", rank)],
     )
 
 
@@ -53,6 +65,15 @@ async def take_a_turn(store, lease, number):
     await store.list_bindings("t.A2", 3)
     for flow, status in product((None, "t.Flow", "t.Rare"), (None, "failed")):
         await store.list_actors("run", definition=flow, status=status, before_uid=None, most=3)
+    await store.records([("site", "a00001"), ("e", "a04000")])
+    for place, past, backwards in product(("p", "empty"), (None, "a02000"), (False, True)):
+        await store.records_at("e", place, past, 3, backwards)
+    await store.records_of("site", "a02000", 3)
+    await store.ranked("e", "p", ["a00001", "a04000"])
+    for words in (["common"], ["a02000", "common"], ["unknown", "common"]):
+        await store.with_words("s", words, None, 3)
+    dropped = [("s", "common", "a00001"), ("s", "common", "a04000")]
+    await store.transact(lease, Transaction([Record("e", uid, 1, "p", uid, b"")], [("s", "w", uid)], dropped))
     changes = Changes(
         actors=[actor(uid, runner=lease.epoch)],
         erased=[(gone,)],
@@ -79,6 +100,7 @@ async def turn_in_a_crowd(url, store, analyzed, before_the_turn):
         await sql(url, "DELETE FROM messages")
         await sql(url, "VACUUM ANALYZE messages")
     await store.commit(lease, 2, crowd())
+    await store.transact(lease, records())
     await store.deploy({}, [Binding(f"t.A{n}", "x", "r", b"") for n in range(ROWS)])
     if analyzed == "large":
         await sql(url, "ANALYZE")
@@ -98,18 +120,19 @@ async def test_sqlite_runs_fewer_instructions_than_there_are_rows(url, store):
     assert 0 < 100 * len(hundreds) < 2 * ROWS  # reading a row takes at least two
 
 
+async def all_have_reported(url):
+    return not await sql(url, "SELECT 1 FROM pg_stat_activity WHERE application_name LIKE 'ctrlflow%'")
+
+
 @pytest.mark.parametrize("analyzed", ["never", "small", "drained", "large"])
 @pytest.mark.parametrize("database", ["postgres"])
 async def test_postgres_reads_far_fewer_rows_than_there_are(url, analyzed):
     async def nothing():
         pass
 
-    async def all_have_reported():
-        return not await sql(url, "SELECT 1 FROM pg_stat_activity WHERE application_name LIKE 'ctrlflow%'")
-
     async with opened(url) as store:
         await turn_in_a_crowd(url, store, analyzed, nothing)
-    await once(all_have_reported)
+    await once(lambda: all_have_reported(url))
     read = await sql(
         url,
         "SELECT relname, seq_tup_read FROM pg_stat_user_tables WHERE relname != 'leases' UNION ALL "
@@ -117,3 +140,19 @@ async def test_postgres_reads_far_fewer_rows_than_there_are(url, analyzed):
     )
     assert dict(read)["actors_by_id"] > 0
     assert {name: rows for name, rows in read if rows > ROWS / 10} == {}
+
+
+@pytest.mark.parametrize("database", ["postgres"])
+async def test_postgres_looks_a_word_up_without_walking_its_shelf(url):
+    """Such a walk passes rows over within the index, and so it shows only in the pages read."""
+
+    async def pages_read(call):
+        async with opened(url) as store:
+            await call(store)
+        await once(lambda: all_have_reported(url))
+        counts = "SELECT idx_blks_hit + idx_blks_read FROM pg_statio_user_tables WHERE relname = 'words'"
+        return (await sql(url, counts))[0][0]
+
+    before = await pages_read(lambda store: store.transact(None, Transaction(words=records().words)))
+    after = await pages_read(lambda store: store.with_words("s", ["common"], None, 30))
+    assert 0 < after - before < 30 * 5
