@@ -21,13 +21,14 @@ LONGEST_NAME = 200
 LONGEST_TITLE = 1000
 LONGEST_NOTICE = 64_000
 CARDS = "context-cards"  # the collection that holds them
+_IN_EVERY_ZONE = range(read_date("0001-01-02T00:00:00Z"), read_date("9999-12-31T00:00:00Z"))
 
 
 def _said(wanted: str, **rules: Any) -> Meta:
     return Meta(description=wanted, **rules)
 
 
-_NO_CONTROLS = r"^[^\x00-\x1f]*\Z"
+_NO_CONTROLS = r"^[^\x00-\x1f\ud800-\udfff]*\Z"
 Name = Annotated[
     str,
     _said(
@@ -149,6 +150,8 @@ def read_argument(kind: type[Arguments], name: str, value: object, what: str) ->
     if name == "window_at" and isinstance(value, datetime):
         value = value.isoformat()
     elif name in ("key", "recipient", "topic") and type(value) is int:
+        if abs(value) >= 10**LONGEST_NAME:
+            raise invalid(f"has over {LONGEST_NAME} digits", "Give a shorter one.")
         value = str(value)  # so that 42 and "42" are one
     wanted = parameters(kind)[name].type
     try:
@@ -159,9 +162,11 @@ def read_argument(kind: type[Arguments], name: str, value: object, what: str) ->
         ) from None
     if name == "window_at" and read is not None:
         try:
-            read_date(read)
+            at = read_date(read)
         except ValueError as cause:
             raise invalid(f"is {shorten(read)!r}, which {cause}", DATE_REMEDY) from None
+        if at not in _IN_EVERY_ZONE:
+            raise invalid(f"is {shorten(read)!r}, at the very end of the calendar", DATE_REMEDY)
     if name == "timezone" and not _is_zone(read):
         raise invalid(f"is {shorten(read)!r}, which is no time zone", 'Give one such as "Europe/Berlin".')
     return read
