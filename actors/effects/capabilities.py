@@ -1,6 +1,6 @@
 """The capabilities as one call of a flow's code has them: each finds its site, and tells the history."""
 
-import inspect
+import asyncio
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -9,6 +9,7 @@ import msgspec
 
 from ctrlflow.actors.effects import collections
 from ctrlflow.actors.effects.ai_calls import AiCalls
+from ctrlflow.actors.effects.callbacks import Callback
 from ctrlflow.actors.effects.caller import Caller
 from ctrlflow.actors.effects.create_entity import Creation
 from ctrlflow.actors.effects.drafts import check_size
@@ -60,7 +61,7 @@ class Capabilities:
         site, args = self._named("step", name, key), self._data(args, f"The args of {name}")
 
         async def act(draft: Pass, verdict: Verdict) -> Any:
-            return self._data(await self._call(fn, "fn", args), f"The result of {name}", "output-not-data")
+            return await self._act(draft, Callback(fn, "fn", self._outfit), site.name, args)
 
         return (await self._perform(Effect(site, args, act, outside=True))).result
 
@@ -75,12 +76,10 @@ class Capabilities:
         site, args = self._named("once", name, key), self._data(args, f"The args of {name}")
 
         async def deciding(draft: Pass) -> Verdict:
-            return self._verdict(await self._call(decide, "decide", args), site.name)
+            return self._verdict(await Callback(decide, "decide", self._outfit).call(args), site.name)
 
         async def acting(draft: Pass, verdict: Verdict) -> Any:
-            return self._data(
-                await self._call(act, "act", args, verdict), f"The result of {name}", "output-not-data"
-            )
+            return await self._act(draft, Callback(act, "act", self._outfit), site.name, args, verdict)
 
         return (await self._perform(Effect(site, args, acting, deciding, outside=True))).result
 
@@ -186,13 +185,17 @@ class Capabilities:
         await tell("effect.done", about | {"replayed": outcome.replayed, "result": shown, "note": note})
         return outcome._replace(result=decode(encode(outcome.result)))
 
-    async def _call(self, function: Callable[..., object], role: str, args: object, *more: object) -> object:
-        """With its own copy of the args first, unless it has no room for them."""
-        if not callable(function):
-            message = f"The {role} is of type {type(function).__name__}. Give a function, and do not call it."
-            raise CtrlflowError("invalid-effect", message)
-        arguments = (decode(encode(args)), *more) if _takes(function, 1 + len(more)) else more
-        return await self._outfit.adopt(function)(*arguments)
+    async def _act(self, draft: Pass, callback: Callback, name: str, *arguments: object) -> Any:
+        as_data = partial(self._data, what=f"The result of {name}", code="output-not-data")
+
+        async def late() -> Any:
+            return as_data(await callback.late_result())
+
+        try:
+            return as_data(await callback.call(*arguments))
+        except asyncio.CancelledError:
+            draft.late = late if callback.outlives_cancellation else None
+            raise
 
     def _verdict(self, given: object, name: str) -> Verdict:
         verdict = Verdict("new") if given == "new" else given
@@ -217,16 +220,4 @@ def _told(outcome: Outcome) -> Json:
     """A call that finds its work done by another has not done it."""
     return dict(
         outcome.result | {"action": "skipped"} if outcome.replayed and outcome.earlier else outcome.result
-    )
-
-
-def _takes(function: Callable[..., object], count: int) -> bool:
-    """By what it requires, so that a default such as `lambda item=item:` is left alone."""
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except (TypeError, ValueError):
-        return True
-    positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    return sum(p.default is p.empty for p in positional) >= count or any(
-        p.kind is p.VAR_POSITIONAL for p in parameters
     )

@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ctrlflow.actors.host.outage import patiently
-from ctrlflow.ports.store import Lease, Store, Transaction
+from ctrlflow.ports.store import Deposed, Lease, Store, Transaction
 
 _MOST_TOGETHER = 200
 _MOST_BYTES = 16 * 1024 * 1024
@@ -23,9 +23,13 @@ class Clerk:
         self._store = store
         self._waiting: deque[_Request] = deque()
         self._working: asyncio.Task[None] | None = None
+        self._unanswered: list[_Request] = []
+        self.closed = False
 
     async def commit(self, lease: Lease, transaction: Transaction) -> bool:
         """After an outage, False may also mean that it was committed: whoever reads again will see that."""
+        if self.closed:
+            raise Deposed
         request = _Request(lease, transaction, asyncio.get_running_loop().create_future())
         self._waiting.append(request)
         if not self._working or self._working.done():
@@ -33,13 +37,18 @@ class Clerk:
         return await request.outcome
 
     def close(self) -> None:
+        self.closed = True
         if self._working:
             self._working.cancel()
+        for request in (*self._unanswered, *self._waiting):
+            if not request.outcome.done():
+                request.outcome.set_exception(Deposed())
 
     async def _work(self) -> None:
         while self._waiting:
-            if batch := self._next_batch():
-                await self._commit(batch)
+            self._unanswered = self._next_batch()
+            await self._commit(self._unanswered)
+        self._unanswered = []
 
     def _next_batch(self) -> list[_Request]:
         batch: list[_Request] = []

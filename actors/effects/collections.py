@@ -1,6 +1,5 @@
 """Collections: documents by key, which flows write, read back and search."""
 
-from itertools import islice
 from typing import Any
 
 import msgspec
@@ -14,7 +13,7 @@ from ctrlflow.definitions.messages import Tell
 COLLECTION = "collection"  # by name
 DOCUMENT = "document"  # listed under its collection, by key
 MOST_FOUND = 1000
-_MOST_WORDS = 32
+_MOST_WORDS = 32  # that the store is asked for. Any others are looked for in what it finds
 _SAMPLE = 200  # of those that have each word, to find the rarest
 
 
@@ -59,14 +58,21 @@ async def search(
     reader: Reader, collection: str, text: str, most: int, before: str | None = None
 ) -> list[Document]:
     """Those that have every word of the text, from the last key to the first."""
-    shelf, words = _shelf(collection), list(islice(words_of(text), _MOST_WORDS))
-    if not words:
-        return []
+    shelf, words = _shelf(collection), list(words_of(text))
+    words, others = words[:_MOST_WORDS], set(words[_MOST_WORDS:])
     if len(words) > 1:
         counts = {word: len(await reader.with_words(shelf, [word], before, _SAMPLE)) for word in words}
         words.sort(key=counts.__getitem__)
-    records = await reader.ranked(DOCUMENT, collection, await reader.with_words(shelf, words, before, most))
-    return [read_record(record, Document) for record in sorted(records, key=lambda r: r.rank, reverse=True)]
+    found: list[Document] = []
+    while words and len(found) < most and (keys := await reader.with_words(shelf, words, before, most)):
+        for record in sorted(await reader.ranked(DOCUMENT, collection, keys), key=lambda r: r.rank)[::-1]:
+            each = read_record(record, Document)
+            if not others or others.issubset(words_of((each.key, each.document))):
+                found.append(each)
+        if len(keys) < most:
+            break
+        before = keys[-1]
+    return found[:most]
 
 
 def _key(collection: str, key: str) -> str:

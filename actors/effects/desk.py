@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from functools import partial
+from typing import TypeVar
 
 from ctrlflow.actors.effects.clerk import Clerk
 from ctrlflow.actors.effects.drafts import Desk, Writes
@@ -13,6 +14,8 @@ from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.definitions.faults import Fault
 from ctrlflow.definitions.messages import Message, Origin
 from ctrlflow.ports.store import NO_FAMILY, Address, Deposed, Record, Transaction
+
+T = TypeVar("T")
 
 
 class Desks:
@@ -34,27 +37,25 @@ class _HostedDesk:
         self._caller = caller
 
     async def records(self, keys: Collection[tuple[str, str]]) -> list[Record]:
-        return await patiently("read the store", partial(self._store.records, keys))
+        return await self._read(partial(self._store.records, keys))
 
     async def latest(self, kind: str, place: str, most: int) -> list[Record]:
-        return await patiently(
-            "read the store", partial(self._store.records_at, kind, place, None, most, True)
-        )
+        return await self._read(partial(self._store.records_at, kind, place, None, most, True))
 
     async def ranked(self, kind: str, place: str, ranks: Collection[str]) -> list[Record]:
-        return await patiently("read the store", partial(self._store.ranked, kind, place, ranks))
+        return await self._read(partial(self._store.ranked, kind, place, ranks))
 
     async def with_words(self, shelf: str, words: Sequence[str], before: str | None, most: int) -> list[str]:
-        return await patiently("read the store", partial(self._store.with_words, shelf, words, before, most))
+        return await self._read(partial(self._store.with_words, shelf, words, before, most))
 
     async def members(self, group: str) -> list[str]:
-        return await patiently("read the store", partial(members_of, group, self._store))
+        return await self._read(partial(members_of, group, self._store))
 
     async def epoch(self) -> int:
         return (await self._hosted()).lease.epoch
 
     async def is_live(self, epoch: int) -> bool:
-        return any(member.epoch == epoch for member in await patiently("read the store", self._store.members))
+        return any(member.epoch == epoch for member in await self._read(self._store.members))
 
     async def commit(self, writes: Writes) -> bool:
         host, around = await self._hosted(), self._desks.around
@@ -64,7 +65,7 @@ class _HostedDesk:
         try:
             committed = await self._desks.clerk.commit(host.lease, transaction)
         except Deposed:
-            raise Fault("worker-stopped", "This worker has lost its lease, and another takes over.") from None
+            raise _stopped() from None
         for row in transaction.posted if committed else ():
             await around.broker.publish(*mailbox_notice(row, around.subjects))
         return committed
@@ -73,11 +74,23 @@ class _HostedDesk:
         if self._host and self._caller[0] == "run":
             self._host.tell(self._caller, what, data)
 
+    async def _read(self, read: Callable[[], Awaitable[T]]) -> T:
+        async def attempt() -> T:
+            if self._desks.clerk.closed:  # and so is the store, though code may go on
+                raise _stopped()
+            return await read()
+
+        return await patiently("read the store", attempt)
+
     async def _hosted(self) -> Host:
         if self._host:
             return self._host
         assert self._desks.current_host
         return await self._desks.current_host()
+
+
+def _stopped() -> Fault:
+    return Fault("worker-stopped", "This worker has stopped or lost its lease, and another takes over.")
 
 
 def as_transaction(writes: Writes, origin: Origin, cause: str | None, around: Surroundings) -> Transaction:

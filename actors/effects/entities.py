@@ -10,6 +10,7 @@ from ctrlflow.actors.effects.words import words_of
 from ctrlflow.definitions.facts import timestamp
 from ctrlflow.definitions.limits import Limits
 from ctrlflow.definitions.messages import Tell
+from ctrlflow.definitions.values import encode
 
 ENTITY = "entity"  # listed under its type, by number
 TYPE = "entity-type"  # how many it has
@@ -53,7 +54,7 @@ def save(
     limits: Limits,
 ) -> None:
     """With its Fact. If nothing has changed, neither is written."""
-    if entity == before:
+    if encode(entity) == encode(before):  # to Python, 1 and true are equal
         return
     check_size((entity.fields, entity.body), f"The entity {entity.id}", limits)
     entity.updated_at, rank = timestamp(now), f"{entity.number:012}"

@@ -56,6 +56,7 @@ class Pass(Draft):
     def __init__(self, desk: Desk, locks: Locks, stack: AsyncExitStack) -> None:
         super().__init__(desk)
         self.dear = False  # its verdict has cost too much to be reached again
+        self.late: Callable[[], Awaitable[Any]] | None = None  # the result of an act that cannot be stopped
         self._locks = locks
         self._stack = stack
 
@@ -102,11 +103,10 @@ class Journal:
                     pass
             except BaseException:
                 if call.holder:  # in a task, since this one may be cancelled again
-                    _releases.add(
-                        task := asyncio.create_task(release(self.desk, effect.site.id, call.holder))
-                    )
+                    _releases.add(task := asyncio.create_task(call.end_turn(call.holder)))
                     task.add_done_callback(_releases.discard)
-                    await asyncio.wait([task], timeout=1)
+                    if not call.late:
+                        await asyncio.wait([task], timeout=1)
                 raise
         return outcome
 
@@ -128,6 +128,7 @@ class _Call:
         self._decided = False
         self._acted: Acted | None = None
         self.holder: tuple[int, str] | None = None  # once it has tried to claim the site
+        self.late: tuple[str, Callable[[], Awaitable[Any]]] | None = None  # with the act's hash
 
     async def wait(self, turn: Awaitable[None]) -> None:
         try:
@@ -141,6 +142,16 @@ class _Call:
                 "Look for a step that hangs there or calls it from within, or raise "
                 f"{setting('max_site_wait_ms')}.",
             ) from None
+
+    async def end_turn(self, holder: tuple[int, str]) -> None:
+        """An act that goes on keeps the turn, and its result is journaled: else the next would repeat it."""
+        if self.late:
+            with suppress(Fault, CtrlflowError):
+                hash, result = self.late
+                self._acted = Acted(hash, await result(), self._journal.run, self._journal.occurrence)
+                while not await self.next_pass():
+                    pass
+        await release(self._journal.desk, self._id, holder)
 
     async def next_pass(self) -> Outcome | None:
         async with AsyncExitStack() as stack:
@@ -185,7 +196,10 @@ class _Call:
             before = draft.entry.acted
             # With the act before it, so that going back to earlier arguments is an act of its own.
             key = digest((self._id, hash, before and (before.hash, before.occurrence)))
-            result = await self._effect.act(draft, replace(verdict, key=key))
+            try:
+                result = await self._effect.act(draft, replace(verdict, key=key))
+            finally:
+                self.late = (hash, draft.late) if draft.late else None
             self._acted = Acted(hash, result, self._journal.run, self._journal.occurrence)
         return self._acted
 

@@ -5,10 +5,14 @@ import unicodedata
 from collections.abc import Iterator
 
 _LONGEST = 40
-_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, Lao, Japanese, Chinese, Korean
+_UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u1049\u1780-\u17d3"  # Thai, Lao, Burmese, Khmer
+    "\u3040-\u30ff\u3400-\u9fff\U00020000-\U000323af\uac00-\ud7af"  # Japanese, Chinese, Korean
+)
 # To Python, the vowel signs of India's scripts are no letters.
 _WORD = re.compile(rf"([{_UNSPACED}]+)|(?:(?![{_UNSPACED}_])[\w\u0900-\u0963\u0966-\u0dff])+")
-_ACCENTS = re.compile("[\u0300-\u036f]")
+# With the vowel marks of Hebrew and Arabic, which most writers leave out.
+_ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u0640\u064b-\u065f\u0670]")
 
 
 def words_of(data: object) -> dict[str, None]:

@@ -59,7 +59,7 @@ class Entities:
                 around.limits,
             )
             transaction = as_transaction(draft.writes, Origin(), None, around)
-            if entity == before or await self._store.transact(None, transaction):
+            if not transaction.records or await self._store.transact(None, transaction):
                 break
         for row in transaction.posted:
             await around.broker.publish(*mailbox_notice(row, around.subjects))

@@ -100,8 +100,9 @@ class World:
         self.folder = folder
         self.clock = VirtualClock()
         self.hub = Hub(self.clock)
-        self.limits = {}  # these two are read when the engine starts
+        self.limits = {}  # these three are read when the engine starts
         self.effects = {}
+        self.options = {}  # any others of the Engine's, such as a `store`, which `sql` does not follow
         self.engine = None
         self.calls = []
         self.interrupted = []  # the paths of held calls that were told to stop
@@ -115,13 +116,18 @@ class World:
 
     async def boot(self, settle=True):
         if not self.engine:
-            # With `nats`, an Engine reads the ingress. The fixture gives it `open_broker` in place of NATS.
-            options = {"data": self.folder / "data", "nats": "nats://in-process.invalid", "grace": 0}
-            engine = Engine(effects=self.effects, services=self, limits=self.limits, lease=600, **options)
-            engine._clock = self.clock
-            self.engine = await engine.__aenter__()
+            self.engine = await self.new_engine().__aenter__()
         if settle:
             await self.settle()
+
+    def new_engine(self):
+        """Entered beside the world's own, it is another worker, of which `settle` knows nothing."""
+        # With `nats`, an Engine reads the ingress. The fixture gives it `open_broker` in place of NATS.
+        options = {"data": self.folder / "data", "nats": "nats://in-process.invalid", "grace": 0}
+        options |= self.options
+        engine = Engine(effects=self.effects, services=self, limits=self.limits, lease=600, **options)
+        engine._clock = self.clock
+        return engine
 
     async def stop(self):
         if engine := self.engine:

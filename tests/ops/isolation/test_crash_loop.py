@@ -9,12 +9,13 @@ import psutil
 import pytest
 
 from ctrlflow import Client
+from ctrlflow.actors.effects.desk import Desks
 from ctrlflow.actors.run.catalog import Flow
 from ctrlflow.actors.run.commands import Ambit, Identity, Invoke
 from ctrlflow.actors.run.logic import Callee
 from ctrlflow.definitions.loading import load
 from ctrlflow.definitions.plan import Code
-from ctrlflow.definitions.values import Value, encode
+from ctrlflow.definitions.values import Value, decode, encode
 from ctrlflow.ops.isolation import pool
 from ctrlflow.ops.settings import read_settings
 from ctrlflow.ops.tether import Tethered
@@ -24,6 +25,7 @@ from tests.support.xnl import flow, instant, write
 # A step leaves a line in the file named for its run, and then waits for the file that its input names.
 STEPS = """
 import asyncio, ctypes, os, resource, signal, time
+from ctrlflow import Verdict
 
 def arrive(runtime, path):
     with open(os.path.join(os.path.dirname(path), runtime.run_id), "a") as ledger:
@@ -62,6 +64,19 @@ async def holds_the_loop(runtime, input, config):
 def holds_the_gil(runtime, input, config):
     patient_plain(runtime, input, config)
     ctypes.PyDLL(None).sleep(3600)
+
+def files(runtime, input, config):
+    made = runtime.create_entity("bug", "ticket", {"title": "It leaks"})
+    sent = runtime.send_notification("tell", "ops", "leak", "It leaks")
+    runtime.ingest_to_collection("notes", "k", "It leaks")
+    found = runtime.search_collection("notes", "leaks")
+    return [made["action"], sent["action"], found[0]["key"], runtime.step("s", 0, os.getpid)]
+
+async def exits_in_its_turn(runtime, input, config):
+    def act(verdict):
+        return os._exit(3) if os.path.exists(input) else verdict.of
+
+    return await runtime.once("o", 0, decide=lambda: Verdict("token", runtime.run_id), act=act)
 
 async def exits_once(runtime, input, config):
     if not os.path.exists(input):
@@ -170,19 +185,30 @@ async def test_a_slow_suspect_is_not_blamed_for_the_deaths_that_newer_steps_caus
 
 
 @pytest.fixture
-async def suspect(tmp_path, flows):
+async def isolation(world):
+    """Its steps reach the store through the world's worker, which outlives them."""
+    await world.boot()
+    station = world.engine._station
+    desks = Desks(station.around)
+    desks.current_host = station._current_host
+    isolation = pool.Isolation(read_settings({"data": world.folder / "data"}), desks)
+    yield isolation
+    await isolation.close()
+    desks.clerk.close()
+
+
+@pytest.fixture
+async def suspect(tmp_path, flows, isolation):
     """Calls a function of STEPS as a worker does once two others have died with it."""
-    isolation = pool.Isolation(read_settings({"data": tmp_path / "data"}))
     (revision,) = load([flows / "patient.xnl"]).revisions
 
     def call(run, function, file, **more):
         code = Code(revision.plan.body[0].body[0].src.file, function)
         input = Value(encode(str(tmp_path / file)))
-        command = Invoke(Identity(run, run, 0), "", Callee(code, "a"), input, {}, 0, 2, **more)
+        command = Invoke(Identity(run, run, 0, scope="job"), "", Callee(code, "a"), input, {}, 0, 2, **more)
         return asyncio.create_task(isolation.call(command, Flow(revision.content_hash(), revision), code))
 
-    yield call
-    await isolation.close()
+    return call
 
 
 async def test_a_suspect_sees_the_engines_clock(suspect):
@@ -225,3 +251,17 @@ async def test_what_a_suspect_prints_is_kept_and_stays_out_of_the_workers_stdout
     (tmp_path / "finish").touch()
     await suspect("chatty", "patient_plain", "finish")
     assert capfd.readouterr() == ("", "Working on chatty\n")
+
+
+async def test_a_suspect_uses_effects_from_its_subprocess(world, suspect):
+    first, second = [decode((await suspect(run, "files", "x")).value.json) for run in "ab"]
+    assert (first[:3], second) == (["created", "sent", "k"], ["skipped", "skipped", *first[2:]])
+    assert first[3] != psutil.Process().pid
+    assert [each["run"] async for each in world.engine.entities()] == ["a"]
+    assert [each["run"] async for each in world.engine.notifications()] == ["a"]
+
+
+async def test_a_suspect_that_dies_in_its_turn_at_a_site_leaves_its_verdict_and_no_claim(tmp_path, suspect):
+    (tmp_path / "strike").touch()
+    assert (await suspect("guilty", "exits_in_its_turn", "strike")).code == "step-crash-loop"
+    assert (await suspect("next", "exits_in_its_turn", "never")).value.json == b'"guilty"'
