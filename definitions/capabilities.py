@@ -2,10 +2,9 @@
 
 import hashlib
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, tzinfo
 from functools import cache
 from typing import Annotated, Any, Literal, TypeVar
-from zoneinfo import ZoneInfo
 
 import msgspec
 from msgspec import Meta
@@ -81,7 +80,7 @@ class Notice(Arguments, frozen=True, kw_only=True):
         if self.window is None:
             return None
         local = moment(default_at if self.window_at is None else read_date(self.window_at))
-        return f"{self.window} {_bucket(self.window, local.astimezone(ZoneInfo(self.timezone)))}"
+        return f"{self.window} {_bucket(self.window, local.astimezone(_zone(self.timezone)))}"
 
     def notification_id(self, bucket: str | None) -> str:
         """The fingerprint."""
@@ -172,9 +171,15 @@ def read_argument(kind: type[Arguments], name: str, value: object, what: str) ->
     return read
 
 
+def _zone(name: str) -> tzinfo:
+    from zoneinfo import ZoneInfo  # slow to import, and most commands need none
+
+    return ZoneInfo(name)
+
+
 def _is_zone(name: str) -> bool:
     try:
-        return name != "localtime" and bool(ZoneInfo(name))  # that one would differ from worker to worker
+        return name != "localtime" and bool(_zone(name))  # that one would differ from worker to worker
     except (ValueError, LookupError, OSError):
         return False
 

@@ -220,7 +220,7 @@ def _check_together(automation: Automation, on: Reader) -> None:
         on.report.error(on.place("overlap"), "invalid-automation", message, "Remove it.")
     caused = [automation.effect["type"]] if automation.then == "EmitFact" else []
     if automation.then == "Notify":
-        caused = [f"{OURS}notification.sent", f"{OURS}delivery.failed"]
+        caused = [type for type in OWN_TYPES if type.startswith((f"{OURS}notification.", f"{OURS}delivery."))]
     if automation.then == "StartFlow":
         caused = [f"{OURS}run.{what}" for what in ("started", "step.completed", "completed", "failed")]
     heard = [type for type in caused if automation.fact and matches(automation.fact, type)]

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ctrlflow.definitions.capabilities import CAPABILITIES, FROM_INPUT, Arguments, parameters, read_argument
+from ctrlflow.definitions.checking.literal_refs import is_path, strings_in
 from ctrlflow.definitions.checking.reading import Reader
 from ctrlflow.definitions.diagnostics import Place, Report, shorten, suggest
 from ctrlflow.definitions.errors import CtrlflowError
@@ -21,17 +22,18 @@ def parameter_name(written: str) -> str:
 
 def effect_step(reference: str, reader: Reader, in_for_each: bool) -> Code:
     capability, report = reference.removeprefix(EFFECT), reader.report
-    written, config = reader.value("config"), decode(reader.json("config", reads_input=True) or "{}")
+    written, json = reader.value("config"), reader.json("config", reads_input=True)
+    config = decode(json or "{}")
     places = {name: pair.value for name, pair in written.pairs.items()} if isinstance(written, Map) else {}
     if capability not in CAPABILITIES:
         remedy = suggest(capability, CAPABILITIES, f"Use {', '.join(CAPABILITIES)}.")
         report.error(
             reader.place("src"), "invalid-code-ref", f"{shorten(capability)} is no capability", remedy
         )
-    elif written and not isinstance(written, Map):
+    elif json and not isinstance(written, Map):
         remedy = 'Write config = { name = "bug" }.'
         report.error(reader.place("config"), "invalid-effect", "The config is not an object", remedy)
-    elif len(config) == len(places):  # else it was refused
+    elif json or not reader.has("config"):  # else it was refused
         config = _arguments(capability, config, places, report)
         _check_complete(capability, config, reader, in_for_each)
     return Code(EFFECT, capability, encode(config).decode())
@@ -52,12 +54,12 @@ def _arguments(
     kind, arguments = CAPABILITIES[capability], {}
     for written, value in config.items():
         name, place = parameter_name(written), places[written]
-        if name not in parameters(kind) or name in arguments:
-            remedy = suggest(
-                name, parameters(kind).keys() - {name}, f"It takes {', '.join(parameters(kind))}."
-            )
-            message = f"{capability} takes no {'second ' * (name in arguments)}{shorten(name)}"
-            report.error(place, "invalid-effect", message, remedy)
+        _check_paths(value, place, report)
+        if name not in parameters(kind):
+            remedy = suggest(name, parameters(kind), f"It takes {', '.join(parameters(kind))}.")
+            report.error(place, "invalid-effect", f"{capability} takes no {shorten(name)}", remedy)
+        elif name in arguments:
+            report.error(place, "invalid-effect", f"{name} is given in two spellings", "Keep one of the two.")
         elif not is_reference(value, _SCHEMES):
             check_argument(kind, name, value, capability, place, report)
         elif name == "name":
@@ -65,6 +67,13 @@ def _arguments(
             report.error(place, "invalid-effect", "The name is taken from the input", remedy)
         arguments[name] = value
     return arguments
+
+
+def _check_paths(value: object, place: Place, report: Report) -> None:
+    for text in strings_in(value):
+        if is_reference(text, _SCHEMES) and not is_path(text):
+            remedy = 'Give keys and indexes with a / between them, as in "input://lines/0/id".'
+            report.error(place, "invalid-input-ref", f'"{shorten(text)}" is no path', remedy)
 
 
 def _check_complete(capability: str, config: dict[str, Any], reader: Reader, in_for_each: bool) -> None:

@@ -1,9 +1,9 @@
 """Attributes that may hold `fact://` references, and the conditions that are made of them."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
+from ctrlflow.definitions.checking.literal_refs import is_path, strings_in
 from ctrlflow.definitions.checking.reading import Reader
 from ctrlflow.definitions.conditions import TESTS, All, AnyOf, Check, Condition, Not, misfit
 from ctrlflow.definitions.diagnostics import shorten, suggest
@@ -23,7 +23,7 @@ def template(reader: Reader, name: str, example: str | None = None) -> dict[str,
     if json is None:
         return {}
     data = decode(json)
-    for text in _strings(data):
+    for text in strings_in(data):
         _check_reference(text, name, reader)
     return {name: data}
 
@@ -77,14 +77,6 @@ def _check(reader: Reader) -> Check:
     return Check(value or "", test, operand, reader.element.id)
 
 
-def _strings(data: Any) -> Iterator[str]:
-    if isinstance(data, str):
-        yield data
-    elif isinstance(data, dict | list):
-        for member in data.values() if isinstance(data, dict) else data:
-            yield from _strings(member)
-
-
 def _check_reference(text: str, name: str, reader: Reader) -> None:
     place, shown, report = reader.place(name), shorten(text), reader.report
     if not is_reference(text, SCHEMES):
@@ -95,7 +87,7 @@ def _check_reference(text: str, name: str, reader: Reader) -> None:
         return
     path = text.partition("://")[2]
     steps = path.split("/") if path else []
-    if "" in steps or path.startswith("#"):
+    if not is_path(text):
         remedy = 'Give keys and indexes with a / between them, as in "fact://data/lines/0/id".'
         report.error(place, "invalid-fact-ref", f'"{shown}" is no path', remedy)
     elif steps and steps[0] not in (*_ATTRIBUTES, *_EXTENSIONS):

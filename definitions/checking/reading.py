@@ -5,7 +5,7 @@ from itertools import islice
 from typing import TypeVar
 
 from ctrlflow.definitions.checking.config import Resolver, report_bare_word
-from ctrlflow.definitions.checking.literal_refs import looks_like_input_ref, report_literal_input_ref
+from ctrlflow.definitions.checking.literal_refs import is_path, looks_like_input_ref, report_literal_input_ref
 from ctrlflow.definitions.diagnostics import Place, Report, shorten, suggest
 from ctrlflow.definitions.plan import LEAST_PERIOD_MS, MAX_DURATION_MS, InputRef
 from ctrlflow.definitions.xnl.tree import Element, List, Pair, Scalar, Value, Word, describe
@@ -127,7 +127,7 @@ class Reader:
             return None
         path = value.value.removeprefix(_INPUT)
         steps = tuple(path.split("/")) if path else ()
-        if "" in steps or path.startswith("#"):
+        if not is_path(value.value):
             wanted = 'keys and indexes with a / between them, as in "input://lines/0/id"'
             self._refuse(name, value, "invalid-input-ref", wanted)
         return InputRef(steps)

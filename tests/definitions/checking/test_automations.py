@@ -122,7 +122,7 @@ ERRORS = {
     ]
     + [start(reference='‸"work-ctrl-flow://t.Auto"')],
     "runtime-capability-unavailable": [
-        *(automation(then=f"‸<{tag} {{ to = 1 }}>") for tag in ("Notify", "CreateIssue", "SubmitResult")),
+        *(automation(then=f"‸<{tag} {{ to = 1 }}>") for tag in ("CreateIssue", "SubmitResult")),
         start(reference='‸"eager-data-flow://t.Data"'),
     ],
     "missing-attribute": [

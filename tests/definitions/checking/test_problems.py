@@ -187,16 +187,11 @@ ERRORS = {
         beside("action.types.xnl", "‸<ActionTypes>"),
     ],
     "runtime-capability-unavailable": [
-        *(
-            "‸" + flow(root=root)
-            for root in ("AICtrlWorkflow", "EagerDataFlow", "AIDataWorkflow", "Workflow")
-        ),
+        *("‸" + flow(root=root) for root in ("EagerDataFlow", "AIDataWorkflow", "Workflow")),
         call("eager-data-flow://a.b", instant),
-        call("ai-ctrl-workflow://a.b"),
         flow('‸<RunBlock #r { block = "block://#b" }>', children="‸<Blocks [ <Block #b> ]>"),
         flow(children='‸<StepSpaceRef { src = "steps.xnl" }>'),
         run('"vfs://./a.ts#f"', **{"a.ts": ""}),
-        run('"effect://create_entity"'),
     ],
     "invalid-date": [
         flow(f"<Timer #t {{ until = ‸{date} }}>")
