@@ -320,7 +320,7 @@ class Store(Protocol):
         """Whether no message waits, no actor is busy and no deadline is due."""
 
     async def automatic_mail(self, most: int) -> list[Address]:
-        """The recipients of the messages that are on their way to or from Automations."""
+        """The recipients of messages to or from Automations, and the notices and channels that are busy."""
 
     async def listed(
         self, projection: str, place: str, past: str | None, most: int, backwards: bool = False

@@ -285,7 +285,10 @@ SELECT uid, seq, event FROM facts WHERE (uid, seq) < (:uid, :seq) AND uid >= :un
 ORDER BY uid DESC, seq DESC LIMIT :most
 
 -- name: automatic_mail
-SELECT DISTINCT kind, recipient FROM messages WHERE automatic = 1 LIMIT :most
+-- Written so, it goes by the index of the busy, and not through every actor of these kinds.
+SELECT kind, recipient FROM messages WHERE automatic = 1
+UNION SELECT kind, id FROM actors WHERE runner IS NOT NULL AND kind || '' IN ('notice', 'delivery')
+LIMIT :most
 
 -- name: take_dead_letter
 DELETE FROM dead_letters WHERE id = :id RETURNING id
