@@ -11,6 +11,11 @@ from ctrlflow.ports.runners.threads import Threads
 
 _SEND_S = 60.0
 _MOST_THREADS = 64
+# Apprise does not tell these apart but in its own words, which may hold the address and with it a password.
+_FAILED = (
+    "The service refused it, could not be reached, or was slow to answer, in which case it may have arrived. "
+    "Try its url with `apprise -vv`."
+)
 
 
 class AppriseChannels:
@@ -19,12 +24,8 @@ class AppriseChannels:
         self._urls = urls
         self._threads = Threads("ctrlflow-channel", _MOST_THREADS)
         for name, url in urls.items():
-            if len(apprise.Apprise(url)) != 1:
-                raise CtrlflowError(
-                    "invalid-setting",
-                    f"The url of the channel {name} in {place} is not one address that Apprise knows. "
-                    "Give one such as mailtos://USER:PASSWORD@HOST?to=ADDRESS or jsons://HOST/PATH.",
-                )
+            if fault := _fault_of(url):
+                raise CtrlflowError("invalid-setting", f"The url of the channel {name} in {place} {fault}.")
 
     async def send(self, channel: str, title: str, body: str | None) -> Sent:
         try:
@@ -40,13 +41,22 @@ class AppriseChannels:
 
     def _send(self, url: str, title: str, body: str | None) -> Sent:
         # On one line, since a title becomes a mail's header.
-        title = " ".join(title.split())
-        result = apprise.Apprise(url).notify(body or title, title, body_format=apprise.NotifyFormat.TEXT)
-        if result:
-            return Sent("delivered")
-        if result.status == apprise.AppriseResultStatus.TIMEOUT:
-            return Sent("unknown", "The service did not answer in time.")
-        # Apprise's own words may hold the address, and with it a password.
-        return Sent(
-            "failed", "The service refused it, or could not be reached. Try its url with `apprise -vv`."
+        title = " ".join(title.split()) or "(no title)"
+        # With a time limit of its own, Apprise sends on a thread that the process waits for at exit.
+        service = apprise.Apprise(url, asset=apprise.AppriseAsset(service_timeout=0))
+        with service.notify(body or title, title, body_format=apprise.NotifyFormat.TEXT) as result:
+            return Sent("delivered") if result else Sent("failed", _FAILED)
+
+
+def _fault_of(url: str) -> str | None:
+    services = apprise.Apprise()
+    if not services.add(url) or len(services) != 1:
+        return (
+            "is not one address that Apprise knows. "
+            "Give one such as mailtos://USER:PASSWORD@HOST?to=ADDRESS or jsons://HOST/PATH"
         )
+    if services[0].retry:
+        return 'has retry, which would send again with no record of it. Use on_unknown = "resend" instead'
+    if services[0].optional:
+        return "has optional, by which a failure would pass for delivered. Remove that"
+    return None
