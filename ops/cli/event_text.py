@@ -21,10 +21,7 @@ def event_line(event: Json, *, with_id: bool = False) -> str:
     elif what.startswith(("effect.", "ai.")):
         subject, details = event["subject"], [data["path"], _effect_detail(what, data)]
     elif what.startswith(("entity.", "notification.", "delivery.", "collection.")):
-        subject, details = (
-            event["subject"],
-            [cut(as_json(data.get("title") or data.get("key") or data["fields"]), _DETAIL_WIDTH)],
-        )
+        subject, details = event["subject"], _record_details(what, data)
     elif what.startswith(("automation.", "group.")):
         subject, details = event["subject"], [data.get("user") or cut(firing_text(data), _DETAIL_WIDTH)]
     else:
@@ -39,7 +36,8 @@ def firing_text(firing: Json) -> str:
         return f"{firing['code']}: {firing['message']}"
     if not (effect := firing.get("effect")):
         return "a large effect" if "effectRef" in firing else ""
-    named = [effect[name] for name in ("then", "flow", "type", "signalKind", "signalKey") if name in effect]
+    names = ("then", "flow", "type", "signalKind", "signalKey", "recipient")
+    named = [effect[name] for name in names if name in effect]
     return " ".join(named) + (f", run {effect['run']}" if "run" in effect else "")
 
 
@@ -57,6 +55,17 @@ def _effect_detail(what: str, data: Json) -> str:
         )
     of = "" if data["of"] is None else f" {cut(as_json(data['of']), _DETAIL_WIDTH)}"
     return f"{site}: {data['verdict']}{of}{again}. {data['reason'] or ''}".rstrip()
+
+
+def _record_details(what: str, data: Json) -> list[str]:
+    if what.startswith("entity."):
+        return [cut(as_json(data["fields"]), _DETAIL_WIDTH), f"by {data['by']}" if data["by"] else ""]
+    if what.startswith("collection."):
+        return [as_json(data["key"]), data["action"]]
+    title = cut(as_json(data["title"]), _DETAIL_WIDTH)
+    if what.startswith("notification."):
+        return [title]
+    return [data["id"], f"to {data['recipient']}", title, data["reason"] or ""]
 
 
 def _task_detail(task: Json) -> str:
