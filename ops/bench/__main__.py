@@ -17,7 +17,16 @@ import msgspec
 import uvloop
 
 from ctrlflow.definitions.errors import CtrlflowError
-from ctrlflow.ops.bench import automations, comparison, in_process, inboxes, large_runs, many_workers, waiting
+from ctrlflow.ops.bench import (
+    automations,
+    comparison,
+    effects,
+    in_process,
+    inboxes,
+    large_runs,
+    many_workers,
+    waiting,
+)
 from ctrlflow.ops.bench.figures import Figure
 from ctrlflow.ops.bench.trial import Trial
 from ctrlflow.ops.nats_server import find_program
@@ -33,6 +42,7 @@ MEASURES = {
     "facts": automations.facts_to_runs,
     "bindings": automations.unrelated_bindings,
     "inbox": inboxes.open_inbox,
+    "effects": effects.among_many,
     "instant": in_process.instant_calls,
     "check": in_process.checks,
     "takeover": many_workers.takeovers,

@@ -51,3 +51,8 @@ async def assign(runtime: Any, input: str, config: Any) -> dict[str, str]:
     """By the number in the run's id: half go to 500 users, and half to 10 groups."""
     number = int(input.rpartition("-")[2])
     return {"owner": f"user:u{number % 1000}" if number % 2 else f"group:g{number % 20}"}
+
+
+async def call_service(runtime: Any, input: list[Any], config: Any) -> Any:
+    name, argument = input
+    return await runtime.services[name](runtime, argument)
