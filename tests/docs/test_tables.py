@@ -9,8 +9,9 @@ import msgspec
 import pytest
 
 import ctrlflow
-from ctrlflow import Client, CtrlflowError, Engine
+from ctrlflow import Client, CtrlflowError, Engine, Runtime
 from ctrlflow.actors.automation.firings import STATUSES
+from ctrlflow.definitions.capabilities import CAPABILITIES, FROM_INPUT, parameters
 from ctrlflow.definitions.conditions import TESTS
 from ctrlflow.definitions.fact_types import OWN_TYPES
 from ctrlflow.definitions.limits import Limits, setting
@@ -18,6 +19,8 @@ from ctrlflow.definitions.messages import PARTITIONS
 from ctrlflow.definitions.task_operations import OPERATIONS
 from ctrlflow.ops.api.calls import connect
 from ctrlflow.ops.settings import Options, read_settings
+from ctrlflow.ports.channel import Sent
+from ctrlflow.ports.channels.apprise import AppriseChannels
 from ctrlflow.ports.store import INGRESS
 from tests.support.nats import refusal
 from tests.support.pages import ROOT
@@ -34,6 +37,8 @@ async def hang(runtime, input, config): await asyncio.Future()
 async def linger(runtime, input, config):
     try: await asyncio.Future()
     finally: await asyncio.sleep(1)
+async def ask(runtime, input, config):
+    return await runtime.ai.effects.invoke({"effectId": "e", "operation": "chat", "input": "Hello"})
 """
 EVERYTHING = """
 <Require #asked { when = "vfs://./steps.py#yes" }>
@@ -74,6 +79,19 @@ ASKING = """
   <Then [ <StartFlow { flow = "bp-ctrl-flow://t.People" id = "fact://data/id" }> ]>
 )>
 """
+EFFECTS = """
+<Run #file { src = "effect://create_entity" config = { name = "bug" type = "ticket" body = "input://text" } }>
+<Run #keep { src = "effect://ingest_to_collection" config = { collection = "filed" key = "input://id" } }>
+<Run #tell {
+  src = "effect://send_notification" config = { name = "news" recipient = "cy" topic = "t" title = "Hi" }
+}>
+<Run #ask { src = "vfs://./steps.py#ask" }>
+"""
+# Each is named after what its stand-in answers.
+CHANNELS = "".join(
+    f'[{name}]\nurl = "json://127.0.0.1"\nrecipients = ["cy"]\non_unknown = "skip"\n'
+    for name in ("delivered", "failed", "unknown")
+)
 
 
 def table(page, heading):
@@ -107,6 +125,29 @@ def test_every_public_name_option_and_method():
         name: list(inspect.signature(method).parameters)[1:]
         for name, method in vars(Client).items()
         if not name.startswith("_")
+    }
+
+
+def test_every_member_of_the_runtime_and_each_capabilitys_parameters():
+    members = {name.partition("(")[0] for name in first_column("language.md", "`runtime.`")}
+    assert members == {name for name in vars(Runtime) if not name.startswith("_")}
+    for call in first_column("effects.md", "`runtime.`"):
+        name, *stated = re.findall(r'(?<![="\w])\w+', call)
+        assert stated == list(inspect.signature(getattr(Runtime, name)).parameters)[1:]
+
+
+def test_what_each_effect_step_needs_and_takes_from_its_input():
+    rows = table("effects.md", "`effect://`")
+    assert {name.strip("`"): (names(needs), set(names(takes))) for name, needs, takes in rows} == {
+        name: (
+            [
+                each
+                for each, field in parameters(kind).items()
+                if field.required and each not in FROM_INPUT[name]
+            ],
+            set(FROM_INPUT[name]),
+        )
+        for name, kind in CAPABILITIES.items()
     }
 
 
@@ -160,6 +201,30 @@ async def ask_people(engine):
     return task, firing, run.output
 
 
+async def cause_effects(engine):
+    """Brings about every event of an effect. Returns a run's record."""
+    for id, scope in (("made", "a"), ("revised", "a"), ("matched", "b")):
+        await engine.start("t.Effects", {"text": id}, id=id, scope=scope)
+        assert (await engine.result(id)).status == "completed"
+    await engine.edit_entity("ticket-1", {"done": True})
+    last = (
+        "entity.edited",
+        "collection.ingested",
+        "delivery.delivered",
+        "delivery.failed",
+        "delivery.skipped",
+    )
+    for type in last:
+        await listed(
+            lambda type=type: (e async for e in stored_events(engine) if e["type"].endswith(type)), 1
+        )
+    return await engine.record("matched")
+
+
+async def answer_by_name(channels, channel, title, body):
+    return Sent(channel)
+
+
 async def listed(read, count):
     while len(found := [each async for each in read()]) < count:
         await asyncio.sleep(0.01)
@@ -171,7 +236,10 @@ async def stored_events(engine):
         yield msgspec.json.decode(event)
 
 
-async def test_every_event_and_its_data(tmp_path):
+async def test_every_event_and_its_data(tmp_path, monkeypatch):
+    monkeypatch.setattr(AppriseChannels, "send", answer_by_name)
+    effects = flow(EFFECTS, root="AICtrlWorkflow", name="t.Effects")
+    write(tmp_path, {"flows/effects.xnl": effects, "data/channels.toml": CHANNELS})
     child = flow('<ExternalJob #job { signalKind = "job" signalKey = "done" }>', name="t.Child")
     write(tmp_path, {"flows/all.xnl": flow(EVERYTHING), "flows/child.xnl": child, "flows/steps.py": STEPS})
     write(tmp_path, {"flows/ever.xnl": flow(FOR_EVER, name="t.Ever")})
@@ -180,7 +248,9 @@ async def test_every_event_and_its_data(tmp_path):
         '<TaskStep #ask { task = "task-space://#all" }>', root="BPCtrlFlow", name="t.People", children=TASKS
     )
     write(tmp_path, {"flows/people.xnl": people, "flows/asking.xnl": ASKING})
-    async with Engine(tmp_path / "flows", data=tmp_path / "data") as engine:
+    ai = {"ai_operations": {"chat": lambda *_: "ticket-1"}, "ai_global_root": ".", "ai_workspace_root": "."}
+    async with Engine(tmp_path / "flows", data=tmp_path / "data", **ai) as engine:
+        record = await cause_effects(engine)
         task, firing, output = await ask_people(engine)
         await engine.set_limit("api")
         await engine.start("t.Flow", id="all", scope="a")
@@ -207,6 +277,7 @@ async def test_every_event_and_its_data(tmp_path):
     wait = {"path", "kind", "signalKind", "signalKey", "resumeToken", "deadline"}
     wholes = {
         "The wait": wait | {"child", "limit", "correlate", "taskId"},
+        "The site": {"path", "capability", "name", "key", "scope"},
         "The task": first_column("tasks.md", "Field of a task"),
         "The firing": first_column("automations.md", "Field of a firing"),
     }
@@ -218,5 +289,8 @@ async def test_every_event_and_its_data(tmp_path):
     }
     assert task.keys() == wholes["The task"] | {"updatedAt"}
     assert firing.keys() == wholes["The firing"] | {"at", "depth"}
+    assert record.keys() == first_column("ai.md", "Field of a record")
+    [calls] = [row[1] for row in table("ai.md", "Field of a record") if row[0] == "`aiCalls`"]
+    assert record["aiCalls"][0].keys() == set(names(calls)) - {record["aiCalls"][0]["operation"]}
     assert output.keys() == first_column("tasks.md", "Output")
     assert set().union(*events) | {"traceparent"} == first_column("subjects.md", "Field")

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from ctrlflow import Fault
+from ctrlflow.actors.effects.collections import DOCUMENT
+from ctrlflow.ports.store import Record, Transaction
 
 ROOT = Path(__file__).parents[3]
 STEP = "<Run #x { src = @step }>"
@@ -37,6 +39,17 @@ def all_failing(code, first):
         return f"<Fallback #x [ <Strategy #a [ {one} ]> <Strategy #b [ {two} ]> ]>"
     arms = f"<Candidate #a [ {one} ]> <Candidate #b [ {two} ]>"
     return f'<Race #x {{ mode = "first-success" }} ( <Candidates [ {arms} ]> )>'
+
+
+def calling(call):
+    async def step(runtime, input, config):
+        await call(runtime)
+
+    return {"step": step}
+
+
+def emitting(*types):
+    return {"step": lambda runtime, *_: [runtime.emit(type) for type in types]}
 
 
 async def expire(world, run):
@@ -91,6 +104,11 @@ CASES = [
     ("input-not-object", False, STEP.replace("#x", "#a") + JOB.replace("}", 'into = "b" }'), returning(1)),
     ("limit-not-found", False, '<Run #x { src = @same limit = "unset" }>', {}),
     ("claim-conflict", False, CLAIM, {"rival": CLAIM}),
+    ("invalid-fact", False, STEP, emitting("ctrlflow.mine")),
+    ("too-many-facts", False, STEP, emitting("a", "b") | {"limits": {"max_step_facts": 1}}),
+    ("invalid-effect", False, STEP, calling(lambda runtime: runtime.create_entity("", "ticket", {}))),
+    ("runtime-capability-unavailable", False, STEP, {"step": lambda runtime, *_: runtime.ai}),
+    ("record-unreadable", False, STEP, calling(lambda r: r.read_collection("c", "k")) | {"damaged": "c\nk"}),
     ("code-error", True, STEP, {"step": lambda *_: Fault("busy", "Later", retry_after_ms="30")}),
     ("mine", True, STEP, raising(Fault("mine", "Raised"))),
     ("mine", False, STEP, returning(Fault("mine", "Returned", retryable=False))),
@@ -104,6 +122,10 @@ async def test_a_fault_has_its_code_and_is_retried_only_if_retryable(world, code
     then, in_child = needs.pop("then", None), needs.pop("in_child", False)
     if child := needs.pop("child", None):
         await world.deploy(child, "t.Child")
+    if key := needs.pop("damaged", None):
+        await world.deploy("", "t.Other")  # which starts the engine
+        store = world.engine._station.around.store
+        await store.transact(None, Transaction([Record(DOCUMENT, key, 1, "", "", b"{}")]))
     rival = await world.run(needs.pop("rival"), name="t.Rival") if "rival" in needs else None
     run = await world.run(f"<Retry #r {{ maxAttempts = 2 }} [ {body} ]>", **needs)
     if rival:
@@ -128,14 +150,17 @@ def test_the_cases_are_the_manuals_codes_and_the_manual_has_all_that_the_source_
     }
     # These are in tests/ops/isolation, test_containment.py and tests/actors/limit.
     elsewhere = {("step-crash-loop", False), ("internal-error", True), ("limit-queue-full", False)}
+    # And these in tests/actors/effects and tests/ports/models.
+    elsewhere |= {("effect-key-missing", False), ("site-busy", True)}
+    elsewhere |= {("worker-stopped", True), *(each for each in stated if each[0].startswith("model-"))}
     assert {case[:2] for case in CASES if case[0] != "mine"} == stated - elsewhere
     source = "".join(
         file.read_text("utf-8")
-        for folder in ("actors/run", "ports/runners")
+        for folder in ("actors/run", "actors/effects", "ports/runners", "ports/models")
         for file in (ROOT / folder).rglob("*.py")
     )
-    made = set(re.findall(r'\b(?:Fault|FaultRecord|caused_by)\(\s*"([a-z-]+)"', source))
-    assert "timeout" in made and made <= {code for code, _ in stated}
+    made = set(re.findall(r'\b(?:Fault|_fault|FaultRecord|caused_by)\(\s*"([a-z-]+)"', source))
+    assert {"timeout", "site-busy", "model-refused"} <= made <= {code for code, _ in stated}
 
 
 async def test_a_code_error_names_the_exception_and_the_users_own_line(world):

@@ -110,10 +110,12 @@ def test_the_manual_has_every_command_with_its_options_and_no_others():
 
 
 def test_the_manual_has_every_setting_with_its_variable():
-    rows = re.findall(r"^\| `(--[a-z-]+)[^`]*` \| `(\w+)` \|", MANUAL.read_text("utf-8"), re.M)
-    names = {each.name[2:].replace("-", "_") for each in SHARED} | {"listen", "workers"}
-    names |= Options.__annotations__.keys() - {"limits"}
-    assert dict(rows) == {f"--{name.replace('_', '-')}": f"CTRLFLOW_{name.upper()}" for name in names}
+    rows = re.findall(r"^\| (?:`(--[a-z-]+)[^`]*`|None) \| `(\w+)` \|", MANUAL.read_text("utf-8"), re.M)
+    options = {each.name[2:].replace("-", "_") for each in SHARED} | {"lease", "grace", "listen", "workers"}
+    assert {variable: option for option, variable in rows} == {
+        f"CTRLFLOW_{name.upper()}": f"--{name.replace('_', '-')}" if name in options else ""
+        for name in options | Options.__annotations__.keys() - {"limits"}
+    }
 
 
 async def test_a_mistyped_data_folder_and_a_forgotten_at_sign_are_pointed_out(tmp_path):
