@@ -123,7 +123,7 @@ async def test_a_fault_has_its_code_and_is_retried_only_if_retryable(world, code
     if child := needs.pop("child", None):
         await world.deploy(child, "t.Child")
     if key := needs.pop("damaged", None):
-        await world.deploy("", "t.Other")  # which starts the engine
+        await world.boot()
         store = world.engine._station.around.store
         await store.transact(None, Transaction([Record(DOCUMENT, key, 1, "", "", b"{}")]))
     rival = await world.run(needs.pop("rival"), name="t.Rival") if "rival" in needs else None
