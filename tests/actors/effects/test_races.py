@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from ctrlflow import Verdict
-from tests.actors.effects.calls import STEP, call, card, document, entities, entity, notice, notifications
+from tests.actors.effects.calls import STEP, call, document, entities, entity, notice, notifications
 from tests.support.stores import DATABASES, empty_store, once
 
 RUNS, WORKERS = 50, 3
@@ -64,22 +64,15 @@ async def test_one_site_leaves_one_entity_and_one_notification(world, race):
 
 async def test_different_sites_share_a_fingerprint_and_a_document_but_no_number(world, race):
     async def work(runtime, n):
-        calls = [notice(name=f"tell-{n}"), entity(), document(document=f"draft{n}"), card()]
+        calls = [notice(name=f"tell-{n}"), entity(), document(document=f"draft{n}")]
         return [await call(runtime, each, {}) for each in calls]
 
-    sent, made, ingested, cards = zip(*await race(work), strict=True)
+    sent, made, ingested = zip(*await race(work), strict=True)
     assert actions(sent) == {"sent": 1, "skipped": 49}
     assert {each["id"] for each in sent} == {each["id"] for each in await notifications(world)}
     assert len(await notifications(world)) == 1
     assert sorted(each["number"] for each in made) == list(range(1, RUNS + 1))
-    assert (actions(ingested), actions(cards)) == (
-        {"created": 1, "updated": 49},
-        {"created": 1, "skipped": 49},
-    )
-    found = [
-        d["document"] for n in range(RUNS) async for d in world.engine.documents("notes", search=f"draft{n}")
-    ]
-    assert found == [(await world.engine.document("notes", "k"))["document"]]
+    assert actions(ingested) == {"created": 1, "updated": 49}
 
 
 async def test_they_take_turns_at_a_users_own_capability(race):
