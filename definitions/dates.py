@@ -1,4 +1,4 @@
-"""Reads the moment that an `until` names."""
+"""Reads the moment that an `until` or a Fact's time names."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -13,7 +13,13 @@ _DATE_LENGTH = len("2030-01-31")
 
 
 def read_date(text: str) -> int:
-    """Milliseconds since the Unix epoch. A ValueError gives the cause, in words that follow "which"."""
+    """Milliseconds since the Unix epoch."""
+    # Rounded up, so that nothing falls due early, and kept to what can be written as a date in UTC.
+    return min(max(-((_EPOCH - read_moment(text)) // _MILLISECOND), 1), _LATEST)
+
+
+def read_moment(text: str) -> datetime:
+    """A ValueError gives the cause, in words that follow "which"."""
     text = text.strip().upper().replace(" UTC", "Z")
     try:
         moment = datetime.fromisoformat(text)
@@ -22,5 +28,4 @@ def read_date(text: str) -> int:
         raise ValueError(f"is no date ({error})" if out_of_range else "is not an RFC 3339 date") from None
     if moment.tzinfo is None:
         raise ValueError("has no time of day" if len(text) <= _DATE_LENGTH else "has no offset from UTC")
-    # Rounded up, so that nothing falls due early, and kept to what can be written as a date in UTC.
-    return min(max(-((_EPOCH - moment) // _MILLISECOND), 1), _LATEST)
+    return moment

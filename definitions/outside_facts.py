@@ -2,13 +2,13 @@
 
 import hashlib
 import re
+from datetime import UTC
 from typing import Any
 
-from ctrlflow.definitions.dates import DATE_REMEDY, read_date
+from ctrlflow.definitions.dates import DATE_REMEDY, read_moment
 from ctrlflow.definitions.diagnostics import shorten
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.fact_types import check_type
-from ctrlflow.definitions.facts import timestamp
 from ctrlflow.definitions.limits import LONGEST_TEXT, Limits
 from ctrlflow.definitions.messages import Publish
 from ctrlflow.definitions.values import to_value
@@ -65,12 +65,14 @@ def _read_event(type: str, event: dict[str, Any], limits: Limits) -> Publish:
 
 
 def _time(text: str | None) -> str | None:
+    if text is None:
+        return None
     try:
-        return None if text is None else timestamp(read_date(text))
-    except ValueError as cause:
-        raise CtrlflowError(
-            "invalid-fact", f"The Fact's time is {text!r}, which {cause}. {DATE_REMEDY}"
-        ) from None
+        return read_moment(text).astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    except (ValueError, OverflowError) as error:
+        cause = error if isinstance(error, ValueError) else "is not within the years 1 to 9999 in UTC"
+        message = f"The Fact's time is {text!r}, which {cause}. {DATE_REMEDY}"
+        raise CtrlflowError("invalid-fact", message) from None
 
 
 def _extensions(event: dict[str, Any], limits: Limits) -> dict[str, Any]:

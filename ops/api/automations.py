@@ -1,5 +1,6 @@
 """The operations on bindings and their firings."""
 
+import asyncio
 from collections.abc import Sequence
 
 import msgspec
@@ -22,9 +23,11 @@ from ctrlflow.definitions.firings import TICK, tick
 from ctrlflow.definitions.messages import Body, Cause, Firing, Message, Rebind, Refire, SetPaused
 from ctrlflow.definitions.values import encode
 from ctrlflow.ops.api import requests
-from ctrlflow.ops.api.courier import Courier
+from ctrlflow.ops.api.courier import Courier, poll_interval
 from ctrlflow.ops.api.lists import Json, page_of
 from ctrlflow.ports.store import NO_FAMILY, Binding, Store
+
+_REFUSAL_S = 1.0
 
 
 def to_binding(name: str, body: Body, around: Surroundings) -> Message:
@@ -93,9 +96,17 @@ class Automations:
         name, ids = request.name, list(dict.fromkeys(request.firings))
         automation = automation_of(await find_binding(name, self._store))
         messages = [to_binding(name, await self._refire(automation, id), self._around) for id in ids]
-        taken = await self._courier.deliver_all(messages)
+        if taken := await self._courier.deliver_all(messages):
+            await self._wait_for_refusals()
         firings = [await find_firing(name, id, self._store) or {} for id in ids]
         return {"firings": firings if taken else [firing | {"status": "pending"} for firing in firings]}
+
+    async def _wait_for_refusals(self) -> None:
+        """An effect shows as fired until its refusal is back. A busy store may always have such mail."""
+        time = asyncio.get_running_loop().time
+        began = time()
+        while time() < began + _REFUSAL_S and await self._store.automatic_mail(1):
+            await asyncio.sleep(poll_interval(time() - began))
 
     async def _refire(self, automation: Automation, id: str) -> Refire:
         record = await find_firing(automation.name, id, self._store)

@@ -33,6 +33,7 @@ def refused(type, document):
         ({"subject": {"a": 1}}, "has the subject"),
         ({"time": "2027-01-15T08:00:00"}, "no offset from UTC"),
         ({"time": "2027-02-30T08:00:00Z"}, "is no date"),
+        ({"time": "0001-01-01T00:00:00+01:00"}, "years 1 to 9999"),
         ({"time": 1800000000}, "The Fact's time"),
         ({"orderId": 1}, "'orderId', which is no CloudEvents attribute"),
         ({"order": {}}, "outside its data"),
@@ -56,6 +57,18 @@ def test_what_other_senders_may_fairly_send_is_taken():
     fact = read_fact("x", event, Limits())
     assert (fact.id, bytes(fact.data), fact.extensions) == ("7", b"null", extensions)
     assert read_fact("ctrlflowers.sold", 1, Limits()).id is None
+
+
+@pytest.mark.parametrize(
+    ("given", "kept"),
+    [
+        ("1969-07-20T15:17:40-05:00", "1969-07-20T20:17:40.000Z"),
+        ("2027-12-31T23:59:59.999999999Z", "2027-12-31T23:59:59.999Z"),
+        ("0001-01-01T00:00:00Z", "0001-01-01T00:00:00.000Z"),
+    ],
+)
+def test_a_time_is_kept_in_utc_and_to_the_millisecond(given, kept):
+    assert read_fact("x", EVENT | {"time": given}, Limits()).time == kept
 
 
 @pytest.mark.parametrize("id", [None, True, 1.5, "", "e" * 201, {}])

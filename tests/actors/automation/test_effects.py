@@ -197,6 +197,14 @@ async def test_two_retries_at_once_send_one_effect(world):
     assert (data_of(world), [each["attempt"] for each in await firings(world)]) == ([1], [2])
 
 
+async def test_a_retry_tells_of_an_effect_that_is_refused_again(world, monkeypatch):
+    monkeypatch.setattr("ctrlflow.ops.api.automations._REFUSAL_S", 60)
+    await bind(world, "x", '<Cancel { run = "nobody" }>')
+    await tell(world, "x")
+    [again] = await world.engine.retry_firings("t.A")
+    assert (again["status"], again["code"], again["attempt"]) == ("failed", "run-not-found", 2)
+
+
 async def test_a_retry_with_one_wrong_id_sends_nothing(world):
     await bind_all(world, *(automation("x", '<Cancel { run = "a" }>', name=name) for name in ("t.A", "t.B")))
     await tell(world, "x")
