@@ -21,19 +21,23 @@ class Sent(NamedTuple):
     wiped: bool
 
 
-def audit(cluster, senders):
+def audit(cluster, senders, office=None):
     ledger, disk = cluster.ledger, cluster.disk
     sent, letters = defaultdict(list), defaultdict(list)
     for taking in ledger.takings:
-        if taking.subject != cluster.subjects.marker:
+        if taking.subject != cluster.subjects.marker and _is_for_a_run(cluster.subjects, taking.subject):
             verb, run = _read_subject(cluster.subjects, taking.subject)
             [mark] = marks_in(taking.data)
             sent[run].append(Sent(verb, json.loads(taking.data), mark, taking.at, taking.wiped))
     for subject, body in disk.rows("SELECT subject, body FROM dead_letters"):
-        letters[_read_subject(cluster.subjects, subject)[1]].append(body)
+        if not (office and office.answers_for(subject, body)):
+            letters[_read_subject(cluster.subjects, subject)[1]].append(body)
     correlated, unclaimed = sent.pop(None, []), letters.pop(None, [])
     direct = {message.body.get("signalKey") for messages in sent.values() for message in messages}
     checks = [_nothing_left(ledger, disk), _all_published(ledger)]
+    if office:
+        checks += office.audits()
+        direct |= office.signal_keys
     checks.append(audit_claims(cluster, correlated, unclaimed, direct))
     for run in {**sent, **letters}:
         buried = Counter(marks_in(*letters[run]))
@@ -43,7 +47,7 @@ def audit(cluster, senders):
             checks.append(_collected(ledger, run, signals, buried))
         elif run in senders.deadlines:
             checks.append(_deadline(ledger, run, signals, buried))
-        else:
+        elif not (office and run in office.people.spaces):  # their signals are a binding's
             checks.append(_jobs(ledger, run, signals, letters[run]))
     limited = {}
     for run, case in senders.cases.items():
@@ -62,6 +66,10 @@ def _read_subject(subjects, subject):
     return ("correlate", None) if subject == subjects.correlate else subjects.read_outside(subject)
 
 
+def _is_for_a_run(subjects, subject):
+    return _read_subject(subjects, subject)[0] != "fact"
+
+
 def _nothing_left(ledger, disk):
     for run, history in ledger.histories.items():
         opened, closed = (
@@ -75,6 +83,10 @@ def _nothing_left(ledger, disk):
         "WHERE kind = 'run' AND (coalesce(runner, wake_at) IS NOT NULL OR ended_at IS NULL)"
     ):
         yield "outlives-run", f"{rows} have not ended, or still have work or a timer"
+    if rows := disk.rows(
+        "SELECT id FROM actors WHERE kind = 'task' AND (wake_at IS NOT NULL OR ended_at IS NULL)"
+    ):
+        yield "outlives-run", f"the task spaces {rows} are open, or still have a timer"
     if rows := disk.rows("SELECT id FROM actors WHERE status = 'claimed'"):
         yield "claim-leaked", f"{rows} are still claimed"
     if rows := disk.rows("SELECT key FROM parts WHERE key LIKE 'ticket/%'"):

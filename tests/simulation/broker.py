@@ -1,10 +1,13 @@
 """The in-process broker, with all the faults that the Broker port allows."""
 
 import asyncio
+from math import inf
 
 from ctrlflow.ports.broker import BrokerUnavailable
 from ctrlflow.ports.brokers.memory import Hub, MemoryBroker
 from ctrlflow.ports.brokers.memory_ingress import MemoryStream
+
+_ACK_WAIT_S = 30.0  # JetStream's. Without it, messages whose acks were lost could fill the stream for good
 
 
 class WatchedStream(MemoryStream):
@@ -104,12 +107,14 @@ class IngressLink:
         self._link = link
         self._epoch = epoch
         self._reader = self._stream = None
+        self._time, self._again_at = asyncio.get_running_loop().time, inf
 
     async def fetch(self, limit):
         link = self._link
         try:
             await link.travel()
-            if self._stream is not link.server.stream:
+            if self._stream is not link.server.stream or self._time() > self._again_at:
+                self._again_at = inf
                 self._reader, self._stream = link.inner.read_ingress(self._epoch), link.server.stream
             deliveries = await self._reader.fetch(link.weather.random.choice((1, limit, limit)))
             await link.travel()
@@ -121,6 +126,8 @@ class IngressLink:
     async def ack(self, deliveries):
         if self._link.connected and not self._link.weather.strikes(self._link.weather.lost_acks):
             await self._reader.ack(deliveries)
+        elif deliveries:
+            self._again_at = min(self._again_at, self._time() + _ACK_WAIT_S)
 
     async def close(self):
         if self._reader:

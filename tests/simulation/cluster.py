@@ -23,6 +23,8 @@ from ctrlflow.definitions.messages import Message, partition_of
 from ctrlflow.definitions.revision import Revision
 from ctrlflow.definitions.subjects import Subjects
 from ctrlflow.definitions.values import encode
+from ctrlflow.ops.api.courier import WorkerCourier
+from ctrlflow.ops.api.operations import Operations
 from ctrlflow.ports.brokers.memory import Hub, MemoryBroker
 from ctrlflow.ports.store import INGRESS, NO_FAMILY, MessageRow
 from ctrlflow.ports.stores.sql_store import SqlStore
@@ -64,6 +66,7 @@ class WorkerProcess(Process):
         caller = CodeCaller(self, Provisions(), limits)
         kind = RunKind(Catalog(store), caller, caller, clock, limits)
         self.worker = Worker(role, all_kinds(kind, self.around.store, limits), cluster.timing, self.around)
+        self.operations = Operations(self.around, WorkerCourier(self.worker, self.around))
         self.task = asyncio.get_running_loop().create_task(self._live(), context=self.context.copy())
 
     async def _live(self):
@@ -76,6 +79,13 @@ class WorkerProcess(Process):
         finally:
             self.died = min(self.died, self._time())
             await self.broker.inner.close()
+
+    async def serve(self, work):
+        """What `await work()` gives within this process, or None if the process ends first."""
+        task = asyncio.get_running_loop().create_task(work(), context=self.context.copy())
+        await asyncio.wait((task, self.task), return_when=asyncio.FIRST_COMPLETED)
+        task.cancel()
+        return task.result() if task.done() and not task.cancelled() else None
 
     def kill(self):
         """Its links are cut first, so that nothing it does on the way out reaches anyone."""

@@ -45,6 +45,21 @@ class Event(NamedTuple):
     at: float  # when it was committed or published
 
 
+class Committed(NamedTuple):
+    """Any Fact, the runtime's own or not."""
+
+    fact: dict
+    at: float
+
+    @property
+    def what(self):
+        return self.fact["type"].rpartition(".")[2]
+
+    @property
+    def data(self):
+        return self.fact["data"]
+
+
 class Ledger:
     def __init__(self, disk, clock, timing):
         self._disk, self._clock, self._timing = disk, clock, timing
@@ -57,11 +72,13 @@ class Ledger:
         self.messages = []  # all that workers have posted
         self.steps = []  # process, run and path, as each begins
         self.stored = {}  # every Fact by its id
+        self.facts = []  # likewise, but read, and in the order of their commits
         self.histories = defaultdict(list)  # by run
         self.results = {}  # by run and path, in its present generation: the kind of Fact that holds it
         self.endings = {}  # by run
         self.stream = []  # every event that reached the broker, repeats and all
         self.on_event = lambda run, event: None
+        self.on_commit = lambda facts: None
         self._position = 0
         self._latest_seq = defaultdict(int)
         self._renewals = {}  # by process: the epoch of its last commit, and when that was sent
@@ -95,6 +112,7 @@ class Ledger:
         self._renewals[process] = epoch, sent_at
         if self._deposed(epoch):
             self.fault("deposed-commit", f"{process.name} committed under the ended epoch {epoch}")
+        before = len(self.facts)
         for position, owner, event in self._disk.rows(
             "SELECT position, epoch, event FROM facts JOIN leases USING (partition) "
             "WHERE position > ? ORDER BY position",
@@ -104,11 +122,14 @@ class Ledger:
                 self.fault("foreign-commit", f"{process.name} wrote in a partition of {owner}: {event}")
             self._position = position
             self._store(event)
+        self.on_commit(self.facts[before:])
 
     def _store(self, stored):
         fact = msgspec.json.decode(stored)
-        self.stored[fact["id"]] = stored
-        self.note(f"  {fact['id']} {fact['subject']} {fact['type']} {fact['data'].get('path', '')}")
+        self.stored[_identity(fact)] = stored
+        self.facts.append(Committed(fact, self._time()))
+        about = (fact["data"].get(name) for name in ("path", "taskId", "firing", "code"))
+        self.note(f"  {fact['id']} {fact.get('subject', '-')} {fact['type']} {' '.join(filter(None, about))}")
         if fact["source"] != "/ctrlflow/run":
             return
         run, event = fact["subject"], _event(fact, self._time())
@@ -142,18 +163,26 @@ class Ledger:
     def published(self, events):
         for subject, data in events:
             fact = msgspec.json.decode(data)
-            self.stream.append(fact["id"])
-            if self.stored.get(fact["id"]) != data:
+            self.stream.append(_identity(fact))
+            if self.stored.get(_identity(fact)) != data:
                 self.fault("event-invented", f"{subject} {data} is not a stored Fact")
-            latest = self._latest_seq[fact["subject"]]
+            if "seq" not in fact:
+                continue
+            actor = fact["source"], fact["subject"]
+            latest = self._latest_seq[actor]
             if fact["seq"] > latest + 1:
                 self.fault("event-order", f"{subject} {fact['seq']} was published after {latest}")
             if fact["seq"] > latest:
-                self._latest_seq[fact["subject"]] = fact["seq"]
+                self._latest_seq[actor] = fact["seq"]
                 self.on_event(fact["subject"], _event(fact, self._time()))
 
     def _deposed(self, epoch):
         return not self._disk.rows("SELECT 1 FROM workers WHERE epoch = ?", epoch)
+
+
+def _identity(fact):
+    """Only the ids of the runtime's own are unique."""
+    return fact["id"] if "seq" in fact else f"{fact['id']} {fact['source']} {fact['type']}"
 
 
 def _event(fact, at):

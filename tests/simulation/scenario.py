@@ -10,8 +10,10 @@ from ctrlflow.actors.host.membership import Timing
 from ctrlflow.definitions.limits import Limits
 from ctrlflow.definitions.messages import PARTITIONS, SetLimit
 from tests.simulation.audit import audit
+from tests.simulation.audit_projections import audit_rebuilding
 from tests.simulation.cluster import simulate
 from tests.simulation.mishaps import Mishaps
+from tests.simulation.office import Office, office_limits
 from tests.simulation.senders import BRIEF_KEEP_MS, CLAIMANT, COLLECTOR, CROWD, DEADLINE, RIVAL, Senders
 from tests.simulation.weather import Weather
 from tests.support.random_flows import CANCELLERS, case_cancelled_by, random_case
@@ -32,8 +34,14 @@ SIZES = (
 )
 
 
-def run_seed(seed):
-    """The ledger of that seed. It has passed if that has no `faults`."""
+def is_office(seed):
+    """Whether its work is mostly tasks, Facts and Automations. All at once would make every seed slow."""
+    return seed % 3 == 2
+
+
+def run_seed(seed, office=None):
+    """The ledger of that seed. It has passed if that has no `faults`. `office` overrules `is_office`."""
+    office = is_office(seed) if office is None else office
     random = Random(f"limits {seed}")
     crowded = random.random() < 0.25
     limits = Limits(
@@ -41,11 +49,12 @@ def run_seed(seed):
         max_mailbox_messages=random.choice((2, 100_000, 100_000)),
         max_ingress_messages=random.choice((40, 1_000_000, 1_000_000)),
         max_unclaimed_signal_ms=random.choice((BRIEF_KEEP_MS, 3_600_000, 3_600_000)),
+        **(office_limits(random) if office else {}),
     )
 
     async def story(cluster):
         try:
-            await _story(cluster, crowded)
+            await _story(cluster, crowded, office)
         except Exception:
             cluster.ledger.fault("simulation-failed", traceback.format_exc())
 
@@ -76,12 +85,28 @@ def random_limit(random):
     return random.choice((SetLimit(None, 1), SetLimit(None, 2), SetLimit((3, 1500)), SetLimit((2, 400), 2)))
 
 
-async def _story(cluster, crowded):
+async def _story(cluster, crowded, with_office):
     random, senders = cluster.random, Senders(cluster)
     vars(cluster.weather).update(vars(Weather.drawn(random)))
     cluster.step_s = lambda: random.random() * random.choice((0.01, 0.1, 0.4, 1.2))
-    await cluster.deploy(COLLECTOR, DEADLINE, CLAIMANT, RIVAL, CROWD)
     await cluster.set_limit(random_limit(random))
+    office = Office(cluster, senders, STORM_S) if with_office else None
+    await (office.open() if office else _set_flows_going(cluster, senders, crowded))
+    for _ in range(random.randint(1, 3)):
+        cluster.start_worker()
+
+    mishaps = Mishaps(cluster, senders)
+    await mishaps.strike_for(STORM_S)
+    cluster.ledger.note("the faults stop")
+    cluster.weather.clear()
+    if all(process.draining or process.role == "guest" for process in cluster.workers):
+        cluster.start_worker()
+    await come_to_rest(cluster, senders, lambda: mishaps.over and _spread_evenly(cluster), office)
+
+
+async def _set_flows_going(cluster, senders, crowded):
+    random = cluster.random
+    await cluster.deploy(COLLECTOR, DEADLINE, CLAIMANT, RIVAL, CROWD)
     # Steps that hang could fill a crowded worker for good, with the runs that would cancel them outside.
     cases = [
         random_case(random, name, depth=2, length=2, may_hang=not crowded, may_never_end=True)
@@ -100,19 +125,9 @@ async def _story(cluster, crowded):
         senders.spawn(senders.contest_a_claim(), random.random())
         senders.spawn(senders.crowd_the_limit(), random.random() * 2)
     senders.spawn(senders.send_nonsense(), random.random() * STORM_S)
-    for _ in range(random.randint(1, 3)):
-        cluster.start_worker()
-
-    mishaps = Mishaps(cluster, senders)
-    await mishaps.strike_for(STORM_S)
-    cluster.ledger.note("the faults stop")
-    cluster.weather.clear()
-    if all(process.draining or process.role == "guest" for process in cluster.workers):
-        cluster.start_worker()
-    await come_to_rest(cluster, senders, lambda: mishaps.over and _spread_evenly(cluster))
 
 
-async def come_to_rest(cluster, senders, settled=lambda: True):
+async def come_to_rest(cluster, senders, settled=lambda: True, office=None):
     """Wait for every run to end, and then audit."""
     ledger, time = cluster.ledger, asyncio.get_running_loop().time
     give_up_at = time() + CALM_S
@@ -126,6 +141,8 @@ async def come_to_rest(cluster, senders, settled=lambda: True):
             *senders.claimants,
             *ledger.histories,
         )
+        if office and office.awaited:
+            return office.awaited[0]
         if unended := [run for run in started if run not in ledger.endings]:
             return "run-stuck", {run: ledger.histories.get(run, [])[-1:] for run in unended}
         if not senders.done:
@@ -145,11 +162,13 @@ async def come_to_rest(cluster, senders, settled=lambda: True):
             ledger.fault(*breach)
         await asyncio.sleep(0.25)
     if not ledger.faults:
-        audit(cluster, senders)
+        audit(cluster, senders, office)
+    if office and not ledger.faults:
+        await audit_rebuilding(cluster)
 
 
 def _unread(cluster):
-    """An ack can be lost for good, so a message counts as read once the store's cursor has passed it."""
+    """An ack can be lost, so a message counts as read once the store's cursor has passed it."""
     [(time_ns,)] = cluster.disk.rows("SELECT time_ns FROM ingress")
     unacked = cluster.server.stream.unacked.values()
     return [d for d in unacked if d.time_ns > time_ns and d.subject != cluster.subjects.marker]

@@ -88,7 +88,7 @@ class Senders:
         for key, answer in expected.claims.items():
             if answer == "early-callback":
                 sends += [partial(self._call_back, key, payload=mixed(key))] * self._random.randint(1, 2)
-        sends.append(partial(self._start, run, case.name, case.input))
+        sends.append(partial(self.start, run, case.name, case.input))
         for send in self._random.sample(sends, len(sends)):
             await send()
         if cancel:
@@ -104,7 +104,7 @@ class Senders:
         """The signals come before the claims, during them and at about their deadlines."""
         for flow in (CLAIMANT.flow, RIVAL.flow)[: self._random.randint(1, 2)]:
             self.claimants.append(flow)
-            self.spawn(self._start(flow, flow, {}), self._random.random())
+            self.spawn(self.start(flow, flow, {}), self._random.random())
         events = self._cluster.ledger.diary.events
         for n in range(self._random.randint(1, 3)):
             if n == 0 and self._random.random() < 0.6:
@@ -116,8 +116,8 @@ class Senders:
                 await asyncio.sleep(self._random.random() * 2)
             id = self._random.choice((None, f"reply{n}"))
             for _ in range(self._random.choice((1, 2)) if id else 1):
-                signal = {"signalKind": "reply", "signalKey": CONTESTED, "id": id, "payload": self._mark()}
-                await self._try("correlate", "", signal)
+                signal = {"signalKind": "reply", "signalKey": CONTESTED, "id": id, "payload": self.mark()}
+                await self.send_once("correlate", "", signal)
 
     async def collect(self, run, signals, over_s):
         """Two senders at once. Some signals have ids and are sent again; those without are sent just once."""
@@ -127,30 +127,30 @@ class Senders:
                 await asyncio.sleep(self._random.random() * over_s / signals)
                 id = self._random.choice((None, f"{sender}{n}"))
                 for _ in range(self._random.choice((1, 2)) if id else 1):
-                    await self._try("signal", run, self._item(self._mark(), id))
+                    await self.send_once("signal", run, self._item(self.mark(), id))
 
         self.collectors.append(run)
-        self.spawn(self._start(run, COLLECTOR.flow, {}), self._random.random())
+        self.spawn(self.start(run, COLLECTOR.flow, {}), self._random.random())
         self.spawn(send("a"))
         await send("b")
-        await self._insist("signal", run, lambda mark: self._item(mark, "last", last=True))
+        await self.insist("signal", run, lambda mark: self._item(mark, "last", last=True))
 
     async def miss_or_meet_deadline(self, run):
         self.deadlines.append(run)
-        await self._start(run, DEADLINE.flow, {})
+        await self.start(run, DEADLINE.flow, {})
         await self._cluster.until(lambda: run in self._cluster.ledger.histories, 600, 0.1)
         await asyncio.sleep(self._random.uniform(0.3, 1.2) * DEADLINE_MS / 1000)
-        await self._try("signal", run, {"signalKind": "reply", "signalKey": "k", "payload": self._mark()})
+        await self.send_once("signal", run, {"signalKind": "reply", "signalKey": "k", "payload": self.mark()})
 
     async def send_nonsense(self):
         verb, body = self._random.choice((("start", "flow"), ("cancel", "reason"), ("signal", "unheard-of")))
-        await self._try(verb, "nobody", {body: self._mark()})
+        await self.send_once(verb, "nobody", {body: self.mark()})
 
     def resend_wiped(self):
         """What a sender does on finding that the broker has lost its disk."""
         wiped = {taking.data for taking in self._cluster.ledger.takings if taking.wiped}
         for data in [data for data in self._latest if data in wiped]:
-            self.spawn(self._insist(*self._latest.pop(data)))
+            self.spawn(self.insist(*self._latest.pop(data)))
 
     def _on_event(self, run, event):
         wait = event.data
@@ -187,30 +187,30 @@ class Senders:
         forces = self._random.choice(([False], [False], [False], [False, False], [False, True], [True]))
         for n, force in enumerate([*forces, True] if must_force and True not in forces else forces):
             await asyncio.sleep(n * self._random.random())
-            await self._insist("cancel", run, lambda mark, force=force: {"reason": mark, "force": force})
+            await self.insist("cancel", run, lambda mark, force=force: {"reason": mark, "force": force})
 
     async def _call_back(self, key, **answer):
         signal = {"signalKind": "job", "signalKey": key, "id": key, **answer}
-        await self._insist("correlate", "", lambda mark: {**signal, "by": mark})
+        await self.insist("correlate", "", lambda mark: {**signal, "by": mark})
 
-    async def _start(self, run, flow, input):
-        await self._insist("start", run, lambda mark: {"flow": flow, "input": input, "scope": mark})
+    async def start(self, run, flow, input):
+        await self.insist("start", run, lambda mark: {"flow": flow, "input": input, "scope": mark})
 
     async def _signal(self, run, kind, key, **more):
-        await self._insist(
+        await self.insist(
             "signal", run, lambda mark: {"signalKind": kind, "signalKey": key, "by": mark, **more}
         )
 
-    async def _insist(self, verb, run, make_body):
+    async def insist(self, verb, run, make_body):
         """For a message that is safe to repeat: send it until it is acked, and now and then once more."""
         while True:
-            body = make_body(self._mark())
+            body = make_body(self.mark())
             self._latest[json.dumps(body).encode()] = verb, run, make_body
-            if await self._try(verb, run, body) and self._random.random() > 0.15:
+            if await self.send_once(verb, run, body) and self._random.random() > 0.15:
                 return
             await asyncio.sleep(0.3)
 
-    async def _try(self, verb, run, body):
+    async def send_once(self, verb, run, body):
         try:
             await self._cluster.send(verb, run, **body)
         except CtrlflowError:
@@ -220,5 +220,5 @@ class Senders:
     def _item(self, mark, id, **more):
         return {"signalKind": "item", "signalKey": "k", "id": id, "payload": {"mark": mark, **more}}
 
-    def _mark(self):
+    def mark(self):
         return f"<{next(self._marks)}>"

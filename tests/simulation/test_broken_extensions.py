@@ -22,17 +22,6 @@ from ctrlflow.definitions.messages import Correlate, Release, SetLimit
 from tests.simulation.breaking import first_to_break
 
 
-@pytest.fixture
-def instead(monkeypatch):
-    """Replaces a method with a function that is given the real one first."""
-
-    def patch(owner, name, broken):
-        real = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *arguments: broken(real, *arguments))
-
-    return patch
-
-
 def test_a_skipped_handler(instead):
     instead(Ensure, "on_cancel", lambda real, self, frame: setattr(frame, "phase", "passed"))
     assert first_to_break("handler-skipped")
@@ -43,7 +32,7 @@ def test_the_wrong_handler(instead):
         return replace(real(self, frame), body=self.statement.on_cancel or ())
 
     instead(Ensure, "handler", always_on_cancel)
-    assert first_to_break("handler-wrong", since=24)
+    assert first_to_break("handler-wrong", since=27)
 
 
 def test_a_handler_of_an_ensure_that_a_return_has_finished(instead):
@@ -71,17 +60,17 @@ def test_an_outer_handler_that_does_not_wait_for_those_of_a_child_run(instead, r
 
 def test_a_handler_that_a_plain_cancellation_cuts_off(instead):
     instead(Endings, "cancel_run", lambda real, self, reason, force=False: real(self, reason, True))
-    assert first_to_break("handler-cut-off", since=24)
+    assert first_to_break("handler-cut-off", since=49)
 
 
 def test_handlers_that_run_under_force(instead):
     instead(Endings, "cancel_run", lambda real, self, reason, force=False: real(self, reason, False))
-    assert first_to_break("handler-wrong", "run-stuck", since=85)
+    assert first_to_break("handler-wrong", "run-stuck", since=13)
 
 
 def test_a_lost_fault_of_a_handler(instead):
     instead(Endings, "attach", lambda real, self, fault, *more: fault)
-    assert first_to_break("handler-fault", since=33)
+    assert first_to_break("handler-fault", since=9)
 
 
 def test_a_step_that_is_not_told_of_the_fault_that_led_to_it(instead):
@@ -91,7 +80,7 @@ def test_a_step_that_is_not_told_of_the_fault_that_led_to_it(instead):
 
 def test_a_key_that_is_used_again_after_its_work_was_undone(instead):
     instead(Undone, "note", lambda real, self, ensure: None)
-    assert first_to_break("key-shared", since=137)
+    assert first_to_break("key-shared")
 
 
 @pytest.mark.parametrize(("actor", "rule"), [(LimitActor, "slot-leaked"), (ClaimActor, "claim-leaked")])
@@ -118,7 +107,7 @@ def test_a_slot_that_is_given_back_before_its_step_ends(instead):
 
 def test_a_slot_that_is_given_back_while_its_cancelled_step_runs_on(instead):
     instead(Errands, "keep_slot", lambda real, self, call, wait: None)
-    assert first_to_break("limit-concurrency", since=67)
+    assert first_to_break("limit-concurrency", since=197)
 
 
 def test_a_claim_that_is_made_again_before_the_last_is_given_up(monkeypatch):
@@ -133,7 +122,7 @@ def test_a_claim_that_is_made_again_before_the_last_is_given_up(monkeypatch):
 
 def test_a_rate_that_is_not_kept(instead):
     instead(Window, "take", lambda real, self, rate, now: None)
-    assert first_to_break("limit-rate")
+    assert first_to_break("limit-rate", since=18)
 
 
 def test_a_step_that_runs_again_on_its_old_slot(instead):
@@ -143,7 +132,7 @@ def test_a_step_that_runs_again_on_its_old_slot(instead):
 
 def test_a_tick_that_is_not_held_back_for_claims(instead):
     instead(Alarms, "_wait_for_signals", lambda real, self, now: asyncio.sleep(0))
-    assert first_to_break("claim-deadline", since=139)
+    assert first_to_break("claim-deadline", since=173)
 
 
 def test_a_doubled_signal_that_is_taken_twice(instead):
@@ -158,4 +147,4 @@ def test_a_doubled_signal_that_is_taken_twice(instead):
 
 def test_a_signal_that_is_dropped_on_finding_its_wait_closed(instead):
     instead(Signals, "bounce", lambda real, self, signal, at: None)
-    assert first_to_break("message-lost")
+    assert first_to_break("message-lost", since=17)

@@ -9,8 +9,10 @@ import pytest
 
 from ctrlflow.actors.host.actor import FUEL
 from ctrlflow.actors.run.statements import LOGIC
+from ctrlflow.definitions.limits import Limits
 from tests.simulation.audit_calls import outcome
 from tests.simulation.cluster import simulate
+from tests.simulation.office import Office
 from tests.simulation.scenario import come_to_rest, random_limit
 from tests.simulation.senders import Senders
 from tests.support.random_flows import CANCELLERS, case_cancelled_by, random_case
@@ -82,10 +84,29 @@ def test_a_random_flow_ends_the_same_when_restarted_after_every_commit(seed):
     assert len(restarts) >= 2
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_tasks_and_bindings_pass_their_audits_when_restarted_after_every_commit(seed):
+    restarts = []
+
+    async def story(cluster):
+        senders = Senders(cluster)
+        office = Office(cluster, senders, 2.0)
+        await cluster.set_limit(random_limit(Random(seed)))
+        await office.open()
+        keep_restarting(cluster, restarts)
+        await come_to_rest(cluster, senders, office=office)
+
+    ledger = simulate(story, seed=seed, limits=Limits(max_causal_depth=3))
+    assert not ledger.faults, ledger.faults[0]
+    assert len(restarts) >= 30
+    assert ledger.covered["task is activated"] and ledger.covered["StartFlow fires"]
+
+
 def test_the_seeds_reach_every_statement_and_both_endings():
     expectations = [case_of(seed).expected for seed in SEEDS]
     reached = sum((expected.reached for expected in expectations), Counter())
     wanted = [*(statement.__name__ for statement in LOGIC), "InstantCtrlFlow", "WorkCtrlFlow"]
+    wanted.remove("TaskStep")  # it needs people, whom only the office has
     assert [name for name in wanted if reached[name] < 3] == []
     endings = Counter(expected.ending for expected in expectations)
     assert min(endings["completed"], endings["failed"]) >= 10

@@ -18,6 +18,7 @@ from tests.simulation.scenario import report, run_seed
 from tests.support.random_flows import CANCELLERS
 
 SEEDS = range(120)
+MORE_SEEDS = (125, 135, 140)  # each covers something that those do not
 TO_BE_COVERED = (
     *("finished", "on fault", "on cancel", "nested", "nested across runs", "handler in an instant flow"),
     *(f"cancelled by {canceller}" for canceller in (*CANCELLERS, "caller")),
@@ -29,6 +30,20 @@ TO_BE_COVERED = (
     *("a key after an undo", "a key kept in an Ensure"),
     *("claim-conflict", "claim times out"),
     *("concurrency reached", "rate reached", "a step queues again", "limit-not-found"),
+    *(f"task is {what}" for what in ("queued", "delegated", "reassigned", "overdue", "reminder")),
+    *(f"a lone task is {status}" for status in ("Done", "Refused", "Forwarded", "Abandoned")),
+    *(f"{mode} is {status}" for mode in ("SEQUENTIAL", "ALL", "ANY") for status in ("Done", "Refused")),
+    *(f"withdrawn by a {what}" for what in ("Timeout", "Race", "cancel")),
+    *("nested groups", "rework", "escalation", "a delegate decides", "an operation is repeated"),
+    *("a decision loses a race", "a decision is too late", "a stranger is refused"),
+    *("task-closed", "not-your-task", "illegal-operation", "invalid-form"),
+    *("a Fact is repeated", "a Fact is malformed", "a step emits and faults", "an emitting step is cut off"),
+    *(f"{what} fires" for what in ("StartFlow", "Signal", "Cancel", "EmitFact")),
+    *("a new binding fires", "a redeployed binding fires", "condition-false", "a dedupe key is shared"),
+    *("a miss is made up for", "an effect is refused", "an effect is not worked out", "a retry succeeds"),
+    *("a tick is made up for", "a tick is skipped: catch-up", "a tick is skipped: overlap"),
+    *(f"a loop stops: {shape}" for shape in ("straight", "through a run", "forked")),
+    "a rebuild under load",
 )
 
 
@@ -58,7 +73,7 @@ def test_a_rare_order_of_events(seed):
 
 
 def test_the_seeds_cover_each_extension_and_each_way_of_cancelling():
-    covered = sum(map(covered_by, SEEDS), Counter())
+    covered = sum(map(covered_by, (*SEEDS, *MORE_SEEDS)), Counter())
     assert [what for what in TO_BE_COVERED if not covered[what]] == []
 
 
@@ -95,13 +110,13 @@ def no_epoch_check(monkeypatch):
 
 
 def test_without_the_epoch_check_a_deposed_commit_is_caught_and_its_seed_printed(no_epoch_check):
-    seed, printed = first_to_break("deposed-commit")
+    seed, printed = first_to_break("deposed-commit", office=None)
     assert f"Seed {seed} failed" in printed
     assert printed.endswith(f"python -m tests.simulation --from {seed} --seeds 1 --trace")
 
 
 def test_without_the_epoch_check_the_harm_is_caught_too(no_epoch_check):
-    assert first_to_break("foreign-commit", "seq-gap", "result-twice", "signal-twice", since=126)
+    assert first_to_break("foreign-commit", "seq-gap", "result-twice", "signal-twice", since=148)
 
 
 def test_without_signal_ids_a_signal_applied_twice_is_caught(monkeypatch):
@@ -117,7 +132,7 @@ def test_without_the_ingress_cursor_a_signal_applied_twice_is_caught(monkeypatch
         await commit(self, deliveries)
 
     monkeypatch.setattr(ingress.IngressReader, "_commit", commit_whatever_comes)
-    assert first_to_break("signal-twice")
+    assert first_to_break("signal-twice", since=37)
 
 
 def test_without_markers_a_tick_that_overtakes_a_signal_is_caught(monkeypatch):

@@ -4,6 +4,7 @@ import asyncio
 import heapq
 from collections import deque
 from contextvars import ContextVar, copy_context
+from datetime import datetime
 from itertools import count
 
 START_MS = 1_800_000_000_000
@@ -16,6 +17,10 @@ PROCESS = ContextVar("process", default=None)
 def milliseconds(seconds):
     """The clock's reading at that time of the loop."""
     return START_MS + int(seconds * 1000)
+
+
+def milliseconds_of(timestamp):
+    return round(datetime.fromisoformat(timestamp).timestamp() * 1000)
 
 
 class Standstill(Exception):
