@@ -32,7 +32,11 @@ class BindingAudit:
         by_key, skipped = defaultdict(list), Counter()
         for record in self._records:
             cause = heard.get(_name_of(record.data["cause"]))
-            if not cause or (record.what == "skipped") == self._binding.holds(cause.fact):
+            if record.data["code"] == "superseded":  # a miss, which its retry hands on to its dedupe key
+                earlier = by_key[self._binding.key(cause.fact)] if cause else ()
+                if record.data["firing"] not in (e.data["firing"] for e in earlier if e.what == "missed"):
+                    yield "firing-unfounded", f"{record} follows no miss"
+            elif not cause or (record.what == "skipped") == self._binding.holds(cause.fact):
                 yield "firing-unfounded", f"{record}, for {cause}"
             elif record.what == "skipped":
                 skipped[_name_of(cause.fact)] += 1
