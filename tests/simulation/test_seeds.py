@@ -18,7 +18,7 @@ from tests.simulation.scenario import report, run_seed
 from tests.support.random_flows import CANCELLERS
 
 SEEDS = range(120)
-MORE_SEEDS = (125, 135, 140)  # each covers something that those do not
+MORE_SEEDS = (125, 135, 203, 266)  # each covers something that those do not
 TO_BE_COVERED = (
     *("finished", "on fault", "on cancel", "nested", "nested across runs", "handler in an instant flow"),
     *(f"cancelled by {canceller}" for canceller in (*CANCELLERS, "caller")),
