@@ -158,7 +158,8 @@ class SpaceAudit:
             for state in _between(self._timelines[request["taskId"]], asked.began, asked.ended)
             for accounts in self._accounts(request["as"], asked.began, asked.ended)
         ]
-        if not any(objections):
+        to_nobody = request.get("to") == GROUP and not any(each.at < asked.began for each in self._members)
+        if not (any(objections) or (to_nobody and asked.refusal == "invalid-account")):
             yield "refusal-wrong", f"{asked} was in order"
         covered[asked.refusal] += 1
         covered["a stranger is refused"] += request["as"] == STRANGER
