@@ -5,26 +5,28 @@ from typing import Literal
 
 from ctrlflow.definitions.diagnostics import shorten
 from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.paths import describe
 
 LONGEST_NAME = 200
 
 Sort = Literal["user", "group"]
 
 
-def read_account(given: object, only: Sort | None = None) -> str:
-    """With no prefix, it is of the `only` sort, or else a user. Raises CtrlflowError `invalid-account`."""
+def read_account(given: object, only: Sort | None = None, default: Sort = "user") -> str:
+    """With no prefix, it is of the `only` sort, or else the default. Raises CtrlflowError."""
     sorts = (only,) if only else ("user", "group")
     if isinstance(given, str):
         # One name typed on two keyboards must be one person.
-        sort, colon, name = unicodedata.normalize("NFC", given.strip()).partition(":")
-        sort, name = (sort, name.strip()) if colon else (sorts[0], sort)
+        sort, colon, name = unicodedata.normalize("NFKC", given).lstrip("\ufeff").strip().partition(":")
+        sort, name = (sort, name.strip()) if colon else (only or default, sort)
         if sort in sorts and 0 < len(name) <= LONGEST_NAME and all(map(_is_visible, name)):
             return f"{sort}:{name}"
     forms = " or ".join(f"{sort}:NAME" for sort in sorts)
+    shown = shorten(repr(given)) if isinstance(given, str) else describe(given)
     raise CtrlflowError(
         "invalid-account",
-        f"{shorten(repr(given))} names no {' or '.join(sorts)}. "
-        f"Write {forms}, with a name of up to {LONGEST_NAME} printable characters.",
+        f"{shown} names no "
+        f"{' or '.join(sorts)}. Write {forms}, with a name of up to {LONGEST_NAME} printable characters.",
     )
 
 

@@ -11,7 +11,8 @@ _OWN_TYPES = {
     "run": "started completed failed cancelled cancelling restarted step.completed step.failed "
     "step.cancelled predicate.answered items.selected wait.opened wait.closed signal.kept handler.started "
     "handler.completed handler.failed",
-    "task": "queued activated completed refused forwarded delegated reassigned abandoned reminder overdue",
+    "task": "queued activated completed refused forwarded delegated reactivated reassigned abandoned "
+    "reminder overdue",
     "automation": "fired failed missed deployed paused resumed removed",
     "group": "added removed",
     "message": "rejected",

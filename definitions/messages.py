@@ -224,7 +224,9 @@ class Publish(Content, frozen=True):
 class Occurred(Content, frozen=True):
     """To a binding: a Fact that it listens to has been committed."""
 
-    fact: Raw
+    fact: Raw = NULL
+    stored: tuple[str, int] | None = None  # its uid and number, in place of a large one
+    weight: int = 0  # how many bytes reading it may take
 
 
 class Rebind(Content, frozen=True):
@@ -337,7 +339,9 @@ class Message(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
         # No id holds a NUL, so these keys are like no others.
         if type(body) is Publish:
             return body.id and f"{body.id}\0{body.source}"
-        return body.id and f"\0{body.id}" if type(body) is Operate else None
+        if type(body) is Operate and body.id:  # another operation under a used id is no repeat
+            return "\0".join(("", body.id, body.task, body.operation, body.operator or ""))
+        return None
 
     @property
     def is_automatic(self) -> bool:
@@ -348,11 +352,14 @@ class Message(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
 
     @property
     def signal_at(self) -> int | None:
-        """If it takes a correlated signal towards its wait: the time from which ticks must let it pass."""
+        """If it takes a correlated signal or a Fact towards a run: from when ticks must let it pass."""
         body = self.body
-        if not isinstance(body, _CORRELATING):
-            return None
-        return body.at if isinstance(body, Forward | Bounce) else self.at
+        if isinstance(body, _CORRELATING):
+            return body.at if isinstance(body, Forward | Bounce) else self.at
+        # Only the first firing of a chain counts, so that no loop holds ticks back.
+        if isinstance(body, Publish | Occurred):
+            return self.at if self.origin.depth == 0 else None
+        return self.at if self.firing and self.origin.depth == 1 else None
 
 
 class Receipt(msgspec.Struct, frozen=True, omit_defaults=True):

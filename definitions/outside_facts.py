@@ -11,6 +11,7 @@ from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.fact_types import check_type
 from ctrlflow.definitions.limits import LONGEST_TEXT, Limits
 from ctrlflow.definitions.messages import Publish
+from ctrlflow.definitions.subjects import token
 from ctrlflow.definitions.values import to_value
 
 OUR_SOURCES = "/ctrlflow/"
@@ -36,6 +37,16 @@ def read_fact(type: str, document: object, limits: Limits) -> Publish:
     # This id may be an order's and not the Fact's, so only the very same type and data make it a repeat.
     digest = hashlib.sha256(data.fingerprint() + type.encode()).hexdigest()[:32]
     return Publish(f"{PLAIN_SOURCE}/{digest}", data.raw, str(id))
+
+
+def default_source(type: str) -> str:
+    """One for each type, so that an order's id can be the id of each thing that befalls it."""
+    source = f"{PLAIN_SOURCE}/{token(type).replace('%2E', '.')}"
+    return (
+        source
+        if len(source) <= LONGEST_ID
+        else f"{PLAIN_SOURCE}/{hashlib.sha256(source.encode()).hexdigest()}"
+    )
 
 
 def made_here(source: str, data: object, subject: object, limits: Limits) -> Publish:

@@ -20,8 +20,8 @@ class Schedule(Node, frozen=True):
 
     @property
     def times(self) -> str:
-        """The same for schedules that tick together."""
-        return f"cron {self.cron} in {self.timezone}" if self.cron else f"every {self.every_ms:,} ms"
+        """The same for schedules that tick together. It is stored."""
+        return f"{self.cron} {self.timezone}" if self.cron else str(self.every_ms)
 
     def local(self, at: int) -> datetime:
         return moment(at).astimezone(ZoneInfo(self.timezone))

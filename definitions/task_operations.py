@@ -21,7 +21,7 @@ OPERATIONS = {
     "refuse": Transition(HELD, "Refused", "refused", ("holder",)),
     "forward": Transition(HELD, "Forwarded", "forwarded", ("holder",)),
     "delegate": Transition(("Active",), "Delegated", "delegated", ("holder",), names_account=True),
-    "reactivate": Transition(("Delegated",), "Active", "activated", ("holder", "owner", "operator")),
+    "reactivate": Transition(("Delegated",), "Active", "reactivated", ("holder", "owner", "operator")),
     "abandon": Transition(OPEN, "Abandoned", "abandoned", ("holder", "owner", "operator")),
     "reassign": Transition(OPEN, None, "reassigned", ("operator",), names_account=True),
 }

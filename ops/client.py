@@ -147,10 +147,11 @@ class Client:
         comment: str | None = None,
         data: Any = None,
         round: int | None = None,
+        operation_id: str | None = None,
     ) -> Json:
         """Complete, refuse, forward, delegate, reactivate, abandon or reassign it. Returns the task."""
         return await self._calls.operate(
-            operation, run, task, who, to=to, comment=comment, data=data, round=round
+            operation, run, task, who, to=to, comment=comment, data=data, round=round, id=operation_id
         )
 
     def task_history(self, run: str) -> AsyncIterator[Json]:
@@ -199,9 +200,13 @@ class Client:
         """Newest first."""
         return self._calls.pages("automation.firings", "firings", name=name, status=status)
 
-    async def retry_firings(self, name: str, *firings: str, missed: bool = False) -> builtins.list[Json]:
+    async def retry_firings(
+        self, name: str, *firings: str, missed: bool = False, anew: bool = False
+    ) -> builtins.list[Json]:
         """Those with these ids. With none, all that failed, or else all that were `missed` in a pause."""
-        return [each async for each in self._calls.retry(name, firings, "missed" if missed else "failed")]
+        return [
+            each async for each in self._calls.retry(name, firings, "missed" if missed else "failed", anew)
+        ]
 
     def backtest(self, automation: PathLike, *, fact: str | None = None) -> AsyncIterator[Json]:
         """What a file's or a deployed Automation would make of the stored Facts, or of one by its id."""

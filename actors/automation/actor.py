@@ -44,10 +44,12 @@ class BindingActor(PassiveActor):
         self._name = name
         self._dossier = dossier
         self._limits = limits
+        self._unreadable = False  # and so it sets no alarm, which would only ring again
 
     def receive(self, message: Message, now: int) -> None:
         body, deployed = message.body, self._dossier.deployed.get(self._name)
         judged = self._dossier.verdicts.get(message.id)
+        self._unreadable = isinstance(deployed, Exception)
         if isinstance(deployed, Exception) or isinstance(judged, Exception):
             cause = deployed if isinstance(deployed, Exception) else judged
             text = f"{self._name}, or this message to it, is damaged ({cause!r}). Deploy it again."
@@ -60,7 +62,7 @@ class BindingActor(PassiveActor):
             self._follow(deployed, message)
         match body:
             case Occurred() if deployed and judged:
-                self._on_fact(deployed, *judged, message.origin, now)
+                self._on_fact(deployed, *judged, message, now)
             case Refire() if deployed and judged:
                 self._on_refire(deployed, body, judged[1], now)
             case Tick() if deployed:
@@ -75,7 +77,7 @@ class BindingActor(PassiveActor):
     def summary(self) -> Summary:
         header = self.header
         status = "removed" if header.revision is None else "paused" if header.paused else "active"
-        return Summary(status, NO_FAMILY, False, header.next_tick if status == "active" else None)
+        return Summary(status, NO_FAMILY, False, self._next_tick)
 
     def _on_rebind(self, deployed: Deployed | None, rebind: Rebind, message: Message) -> None:
         """It may have waited for a worker until after a later deploy, whose own message is behind it."""
@@ -84,13 +86,14 @@ class BindingActor(PassiveActor):
         elif rebind.times == deployed.automation.times:
             self._follow(deployed, message)
         else:
-            self.header.times = self.header.next_tick = None
+            self._drop_ticks(deployed, message.at)
 
     def _follow(self, deployed: Deployed | None, message: Message) -> None:
         """Take up what is deployed now, whichever message is the first to find it changed."""
         header, revision = self.header, deployed.revision if deployed else None
         schedule = deployed.automation.schedule if deployed else None
         if (times := schedule.times if schedule else None) != header.times:
+            self._drop_ticks(deployed, message.at)
             header.times, header.next_tick = times, schedule.after(message.at) if schedule else None
         if revision == header.revision:
             return
@@ -104,11 +107,12 @@ class BindingActor(PassiveActor):
         header = self.header
         if paused != header.paused:
             header.paused, header.resumed_at = paused, now
-            header.missed = 0 if paused else header.missed
             self._announce("paused" if paused else "resumed", message)
 
-    def _on_fact(self, deployed: Deployed, cause: Cause, verdict: Verdict, origin: Origin, now: int) -> None:
-        firing = Firing(self._name, verdict.firing, deployed.revision, cause)
+    def _on_fact(
+        self, deployed: Deployed, cause: Cause, verdict: Verdict, message: Message, now: int
+    ) -> None:
+        firing, origin = Firing(self._name, verdict.firing, deployed.revision, cause), message.origin
         if seen_key(self._name, firing.id) in self._dossier.seen:
             return
         if verdict.status == "skipped":
@@ -118,8 +122,9 @@ class BindingActor(PassiveActor):
         stopped = why_stopped(origin, self.header.chains, self._limits)
         if self.header.paused:
             self.header.missed += 1
-            reason = "The Automation was paused."
-            reaction = self._record("missed", replace(firing, attempt=0), origin, "paused", reason)
+            # By the Fact's own id, so that no other with its dedupe key takes its place.
+            firing = replace(firing, id=own_firing_id(self._name, cause), attempt=0)
+            reaction = self._record("missed", firing, origin, "paused", "The Automation was paused.")
         elif verdict.order and stopped:
             effect = (verdict.order.to, verdict.order.body)
             reaction = self._use(
@@ -127,6 +132,7 @@ class BindingActor(PassiveActor):
             )
         else:
             reaction = self._use(firing, self._fire(firing, verdict, origin, now))
+        reaction.at = message.at
         reaction.unheard |= bool(stopped)
 
     def _on_refire(self, deployed: Deployed, refire: Refire, verdict: Verdict, now: int) -> None:
@@ -134,6 +140,8 @@ class BindingActor(PassiveActor):
         firing, origin = refire.firing, Origin()
         if seen_key(self._name, firing.id, firing.attempt) in self._dossier.seen:
             return
+        if firing.attempt == 1:
+            self.header.missed = max(self.header.missed - 1, 0)
         if refire.fact != NULL:
             firing = replace(firing, revision=deployed.revision)
         schedule, starts = (
@@ -147,44 +155,53 @@ class BindingActor(PassiveActor):
         elif verdict.firing == firing.id:
             self._use(firing, self._fire(firing, verdict, origin, now))
         else:  # it has another dedupe key by now
-            reason = f"It was tried again as the firing {verdict.firing}."
-            self._use(firing, self._record("skipped", firing, origin, "superseded", reason))
-            firing = replace(firing, id=verdict.firing, attempt=1)
-            if seen_key(self._name, firing.id) not in self._dossier.seen:
+            repeats = seen_key(self._name, verdict.firing) in self._dossier.seen
+            reason = f"It {'repeats' if repeats else 'was tried again as'} the firing {verdict.firing}."
+            record = self._record("skipped", firing, origin, "superseded", reason, successor=verdict.firing)
+            self._use(firing, record)
+            if not repeats:
+                firing = replace(firing, id=verdict.firing, attempt=1)
                 self._use(firing, self._fire(firing, verdict, origin, now))
 
     def _on_tick(self, deployed: Deployed, reached: int, now: int) -> None:
         """Ticks need no dedupe keys, since `next_tick` moves on in their commit."""
-        header, automation, schedule = self.header, deployed.automation, deployed.automation.schedule
-        while schedule and header.next_tick is not None and header.next_tick <= reached:
-            if header.paused or self.turn.fuel <= 0:
-                return
+        header, schedule = self.header, deployed.automation.schedule
+        while schedule and (first := self._next_tick) is not None and first <= reached and self.turn.fuel > 0:
             self.turn.fuel -= 1
-            passed_over, at, header.next_tick = next_due(
-                schedule, header.next_tick, reached, header.resumed_at
-            )
+            if schedule.catch_up == "all" and not header.running and first > header.owed_until:
+                header.owed_until = reached
+            passed_over, at, header.next_tick = next_due(schedule, first, reached, header.resumed_at)
             if passed_over:
-                since, until = map(timestamp, passed_over)
-                reason = (
-                    f'The ticks from {since} to {until} were missed, and catchUp is "{schedule.catch_up}".'
-                )
-                self._record(
-                    "skipped", self._firing_at(deployed, passed_over[0]), Origin(), "catch-up", reason
-                )
+                self._pass_over(deployed, *passed_over, f'catchUp is "{schedule.catch_up}"')
             if at is not None:
-                firing, verdict = (
-                    self._firing_at(deployed, at),
-                    judge(automation, tick(automation, at), self._limits),
-                )
-                if verdict.status == "skipped":
-                    self._record("skipped", firing, Origin(), verdict.code, verdict.message)
-                elif header.running:
-                    reason = f"The run {header.running[0]!r} of an earlier tick had not ended."
-                    self._record("skipped", firing, Origin(), "overlap", reason)
-                else:
-                    self._fire(
-                        replace(firing, attempt=1, watched=schedule.overlap == "skip"), verdict, Origin(), now
-                    )
+                self._on_time(deployed, at, schedule.overlap == "skip", now)
+
+    @property
+    def _next_tick(self) -> int | None:
+        """Ticks that are made up for wait for each other's runs, which they would not have overlapped."""
+        header, tick = self.header, self.header.next_tick
+        waits = header.running and tick is not None and tick <= header.owed_until
+        return None if header.paused or header.revision is None or waits or self._unreadable else tick
+
+    def _on_time(self, deployed: Deployed, at: int, alone: bool, now: int) -> None:
+        automation, firing = deployed.automation, self._firing_at(deployed, at)
+        verdict = judge(automation, tick(automation, at), self._limits)
+        if verdict.status == "skipped":
+            self._record("skipped", firing, Origin(), verdict.code, verdict.message)
+        elif self.header.running:
+            reason = f"The run {self.header.running[0]!r} of an earlier tick had not ended."
+            self._record("skipped", firing, Origin(), "overlap", reason)
+        else:
+            self._fire(replace(firing, attempt=1, watched=alone), verdict, Origin(), now)
+
+    def _pass_over(self, deployed: Deployed, first: int, until: int, why: str) -> None:
+        reason = f"The ticks from {timestamp(first)} to {timestamp(until)} were missed, and {why}."
+        self._record("skipped", self._firing_at(deployed, first), Origin(), "catch-up", reason)
+
+    def _drop_ticks(self, deployed: Deployed | None, at: int) -> None:
+        if deployed and (first := self.header.next_tick) is not None and first <= at:
+            self._pass_over(deployed, first, at, "then the schedule was changed")
+        self.header.times = self.header.next_tick = None
 
     def _on_misfire(self, misfire: Misfire, origin: Origin) -> None:
         if self.header.running and self.header.running[1].id == misfire.firing.id:
@@ -220,6 +237,7 @@ class BindingActor(PassiveActor):
         code: str | None = None,
         message: str | None = None,
         effect: tuple[str, Effect] | None = None,
+        successor: str | None = None,
     ) -> Reaction:
         """`origin` is its cause's."""
         data = {
@@ -231,6 +249,7 @@ class BindingActor(PassiveActor):
             "cause": firing.cause,
             "code": code,
             "message": message,
+            "successor": successor,
             **self.turn.show("effect", Value(encode(effect and shown_effect(*effect)))),
         }
         after = Origin(

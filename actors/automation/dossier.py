@@ -1,20 +1,19 @@
 """All that bindings need to know for the messages in hand, read before they decide."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
-import structlog
 
 from ctrlflow.definitions.automation import Automation
+from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.fact_types import OURS, matches
 from ctrlflow.definitions.firings import Json, Verdict, cause_of, judge, read_effect
 from ctrlflow.definitions.limits import Limits
 from ctrlflow.definitions.messages import NULL, Cause, Message, Occurred, Refire
-from ctrlflow.definitions.values import decode
-from ctrlflow.ports.store import Binding, Store
-
-log = structlog.get_logger()
+from ctrlflow.definitions.values import decode, encode
+from ctrlflow.ports.store import Binding, Store, StoreUnavailable
 
 _MOST_REMEMBERED = 20_000
 
@@ -33,14 +32,27 @@ def seen_key(binding: str, firing: str, attempt: int = 1) -> tuple[str, str]:
 
 
 async def whole_fact(event: bytes | msgspec.Raw, store: Store) -> Json:
-    """With the large values in place that one of the runtime's own shows by their hashes."""
-    fact: Json = decode(event)
-    if fact["type"].startswith(OURS):
-        data = fact["data"]
-        names = {name.removesuffix("Ref"): data[name]["sha256"] for name in data if name.endswith("Ref")}
-        found = await store.values(set(names.values()))
-        data |= {name: decode(found[digest]) for name, digest in names.items() if digest in found}
-    return fact
+    return await _with_values(decode(event), store, lambda name: True)
+
+
+async def _with_values(fact: Json, store: Store, wanted: Callable[[str], bool]) -> Json:
+    """With those large values in place that one of the runtime's own shows by their hashes."""
+    data = fact["data"]
+    names = (
+        [name.removesuffix("Ref") for name in data if name.endswith("Ref")]
+        if fact["type"].startswith(OURS)
+        else []
+    )
+    if not (digests := {name: data[f"{name}Ref"]["sha256"] for name in names if wanted(name)}):
+        return fact
+    found = await store.values(set(digests.values()))
+    return fact | {"data": data | {name: decode(found[key]) for name, key in digests.items() if key in found}}
+
+
+def _reads(automation: Automation, name: str) -> bool:
+    """Whether any of its references may reach that field of a Fact's data."""
+    text = encode(automation).decode()
+    return any(f'"fact://{path}' in text for path in ('"', 'data"', f"data/{name}"))
 
 
 class Dossier:
@@ -48,6 +60,7 @@ class Dossier:
         self._store = store
         self._limits = limits
         self._by_revision: dict[str, Deployed] = {}
+        self._large: dict[tuple[str, int], Json] = {}  # Facts that several bindings may read
         self.deployed: dict[str, Deployed | Exception] = {}  # by name
         self.verdicts: dict[str, tuple[Cause, Verdict] | Exception] = {}  # by message
         self.seen: set[tuple[str, str]] = set()
@@ -64,7 +77,9 @@ class Dossier:
             if isinstance(deployed := self.deployed.get(message.to), Deployed):
                 try:
                     found = await self._judge(message, deployed.automation)
-                except (ValueError, LookupError, TypeError, RecursionError) as error:
+                except StoreUnavailable:
+                    raise
+                except Exception as error:
                     self.verdicts[message.id] = error
                     continue
                 if found:
@@ -72,20 +87,39 @@ class Dossier:
                     keys.add(seen_key(message.to, found[1].firing))
                 if isinstance(body := message.body, Refire):
                     keys.add(seen_key(message.to, body.firing.id, body.firing.attempt))
+        self._large.clear()
         self.seen = await self._store.seen(sorted(keys))
 
     async def _judge(self, message: Message, automation: Automation) -> tuple[Cause, Verdict] | None:
         body = message.body
         if isinstance(body, Refire) and body.effect != NULL:
-            order = read_effect(decode(body.effect), message.to, body.firing.id, self._limits)
-            return body.firing.cause, Verdict(body.firing.id, order)
+            return body.firing.cause, self._thaw(body)
         if not isinstance(body, Occurred | Refire):
             return None
-        fact = await whole_fact(body.fact, self._store)
+        fact = await self._fact_of(body)
         # A deploy may have changed what it listens to, since it was told of this.
         if isinstance(body, Occurred) and not (automation.fact and matches(automation.fact, fact["type"])):
             return None
+        fact = await _with_values(fact, self._store, partial(_reads, automation))
         return cause_of(fact), judge(automation, fact, self._limits)
+
+    def _thaw(self, refire: Refire) -> Verdict:
+        """It may no longer be within the limits."""
+        firing = refire.firing
+        try:
+            return Verdict(
+                firing.id, read_effect(decode(refire.effect), firing.binding, firing.id, self._limits)
+            )
+        except CtrlflowError as error:
+            return Verdict(firing.id, None, error.code, error.message)
+
+    async def _fact_of(self, body: Occurred | Refire) -> Json:
+        if not (isinstance(body, Occurred) and body.stored):
+            return dict(decode(body.fact))
+        if body.stored not in self._large:
+            [event] = await self._store.history(body.stored[0], body.stored[1] - 1, 1)
+            self._large[body.stored] = decode(event)
+        return self._large[body.stored]
 
     def _note(self, binding: Binding) -> Deployed:
         if len(self._by_revision) >= _MOST_REMEMBERED:

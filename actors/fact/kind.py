@@ -31,7 +31,7 @@ class FactActor(Recorder):
     def receive(self, message: Message, now: int) -> None:
         if isinstance(message.body, Publish):
             self.turn.reactions.append(
-                Reaction(message.origin, event=(message.to, event_of(message.body, message)))
+                Reaction(message.origin, event=(message.to, event_of(message.body, message)), at=message.at)
             )
 
 

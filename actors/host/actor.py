@@ -44,6 +44,7 @@ class Reaction(msgspec.Struct, gc=False):
     event: tuple[str, bytes] | None = None  # a Fact that is not the runtime's own, with its type
     message: tuple[str, str, Body] | None = None
     firing: Firing | None = None  # whose effect the message is
+    at: int | None = None  # when the broker took what the event or the message comes of
     seen: tuple[str, str] | None = None  # for `Store.seen`
 
 

@@ -1,12 +1,12 @@
 """One group commit in the making: what to store, and what to send once it is stored."""
 
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 import structlog
-from msgspec import Raw
 
 from ctrlflow.actors.host.actor import Reaction
-from ctrlflow.actors.host.listeners import Listeners
+from ctrlflow.actors.host.listeners import Listeners, occurred
 from ctrlflow.actors.host.resident import Resident
 from ctrlflow.actors.host.snapshots import HEADER, SnapshotWriter
 from ctrlflow.actors.host.surroundings import Surroundings
@@ -19,7 +19,6 @@ from ctrlflow.definitions.messages import (
     Effect,
     Message,
     Misfire,
-    Occurred,
     Origin,
     Receipt,
     partition_of,
@@ -53,6 +52,18 @@ def mailbox_notice(row: MessageRow, subjects: Subjects) -> tuple[str, bytes]:
     return subjects.mailbox(row.partition, row.kind, row.recipient), data
 
 
+class Heard(NamedTuple):
+    """A Fact that bindings may listen to."""
+
+    type: str
+    event: bytes
+    uid: str
+    seq: int
+    origin: Origin
+    at: int
+    but: str | None = None  # the binding whose own it is
+
+
 class Batch:
     def __init__(self, around: Surroundings, listeners: Listeners) -> None:
         self._around = around
@@ -62,6 +73,7 @@ class Batch:
         self.arrivals: list[Message] = []  # from no actor: delivered in this commit, or else posted by it
         self.notices: list[tuple[str, bytes]] = []  # subject and data, published at most once
         self.events: list[tuple[str, bytes]] = []
+        self.heard: list[Heard] = []
         self.pressing = False  # it tells of an end or a wait, which somebody may be waiting to hear of
 
     def post(self, message: Message) -> None:
@@ -111,7 +123,16 @@ class Batch:
         self.events.append((self._around.subjects.events("message", id) + "rejected", event))
         # A binding that cannot be read would otherwise be told of its own dead letters for ever.
         if not subject.startswith(self._around.subjects.mailbox(partition, "automation", "")):
-            self._tell_bindings(type, event, origin, now)
+            self.heard.append(Heard(type, event, id, 1, origin, now))
+
+    def tell_bindings(self) -> None:
+        """Last of all, when the listeners are known as they are now."""
+        for type, event, uid, seq, origin, at, but in self.heard:
+            if names := self._listeners.of(type):
+                body = occurred(event, uid, seq)
+                for name in names:
+                    if name != but:
+                        self._post_to_binding(name, body, origin, at)
 
     def record(self, resident: Resident, summary: Summary | None, runner: int | None, now: int) -> None:
         """Add all that the actor has decided in this turn."""
@@ -178,12 +199,11 @@ class Batch:
             if project:
                 self._project(resident, event)
             if listeners_of(type) and not unheard:
-                self._tell_bindings(
-                    type, event, origin, now, but=resident.id if kind == "automation" else None
-                )
+                own = resident.id if kind == "automation" else None
+                self.heard.append(Heard(type, event, uid, seq, origin, now, own))
 
     def _record_reaction(self, resident: Resident, reaction: Reaction, now: int) -> None:
-        origin, cause = reaction.origin, reaction.cause or resident.cause
+        origin, cause, at = reaction.origin, reaction.cause or resident.cause, reaction.at or now
         if reaction.fact:
             self._record_facts(resident, [reaction.fact], origin, cause, now, reaction.unheard)
         if reaction.event:
@@ -192,14 +212,14 @@ class Batch:
             self.changes.facts.append((resident.partition, resident.uid, resident.seq, event))
             self.events.append((self._around.subjects.fact_events(type), event))
             self._project(resident, event)
-            self._tell_bindings(type, event, origin, now)
+            self.heard.append(Heard(type, event, resident.uid, resident.seq, origin, at))
         if reaction.message:
             kind, to, body = reaction.message
             # An effect reaches its run as a message from outside does.
             family = to if reaction.firing and kind == "run" else NO_FAMILY
             self.post(
                 Message(
-                    self._around.ids.new(), kind, to, now, body, family, origin, cause, None, reaction.firing
+                    self._around.ids.new(), kind, to, at, body, family, origin, cause, None, reaction.firing
                 )
             )
         if reaction.seen:
@@ -210,13 +230,6 @@ class Batch:
             self.changes.entries += [
                 Entry(*entry[:4], resident.uid, resident.seq) for entry in project(event)
             ]
-
-    def _tell_bindings(
-        self, type: str, event: bytes, origin: Origin, now: int, but: str | None = None
-    ) -> None:
-        for name in self._listeners.of(type):
-            if name != but:
-                self._post_to_binding(name, Occurred(Raw(event)), origin, now)
 
     def _post_to_binding(self, name: str, body: Body, origin: Origin, now: int) -> None:
         self.post(Message(self._around.ids.new(), "automation", name, now, body, NO_FAMILY, origin))

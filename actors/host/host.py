@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-import msgspec
 import structlog
 
 from ctrlflow.actors.host import companions
@@ -15,6 +14,7 @@ from ctrlflow.actors.host.batch import Batch
 from ctrlflow.actors.host.listeners import Listeners
 from ctrlflow.actors.host.outage import TermEnded, patiently
 from ctrlflow.actors.host.publisher import Publisher
+from ctrlflow.actors.host.ration import Ration
 from ctrlflow.actors.host.resident import Resident
 from ctrlflow.actors.host.residents import Residents
 from ctrlflow.actors.host.setbacks import Savepoint, Setbacks
@@ -25,11 +25,6 @@ from ctrlflow.definitions.messages import Message, Tick, partition_of
 from ctrlflow.ports.store import NO_RUNNER, Changes, Lease
 
 log = structlog.get_logger()
-
-_MAIL_PER_TURN = 500
-_MAIL_BYTES_PER_TURN = 16 * 1024 * 1024
-
-_read_message = msgspec.json.Decoder(Message).decode
 
 Report = tuple[int, object, int]  # the command's number, its outcome, and when that came
 # What follows an actor's commit: commands to stop, commands to start, and whether it is still unsettled.
@@ -131,7 +126,7 @@ class Host:
             else set()
         )
         if self._agendas or self._waiters or self._batch.changes.consumed:
-            if self._agendas and self._listeners.stale:
+            if self._listeners.stale:
                 await patiently("read the store", self._listeners.refresh)
             agendas, self._agendas = self._agendas, {}
             batch, self._batch = self._batch, Batch(self._around, self._listeners)
@@ -140,6 +135,7 @@ class Host:
             now = self._around.clock.now()
             savepoint = Savepoint(batch)
             decided = [(r, self._attempt(r, agenda, seen, savepoint, now)) for r, agenda in agendas.items()]
+            batch.tell_bindings()
             waiters = len(self._waiters)
             await self._commit(batch)
             for resident, sequel in decided:
@@ -162,11 +158,14 @@ class Host:
         # Before the read, which then shows all that was stored ahead of these.
         arrived = [m for m in self._batch.arrivals if partition_of(m.to) in self._partitions]
         try:
-            rows = await store.mail(self._lease, _MAIL_PER_TURN, _MAIL_BYTES_PER_TURN) if had_mail else []
-            mail, garbled = _read_mail(rows)
-            more = len(rows) == _MAIL_PER_TURN or sum(len(data) for _, data in rows) >= _MAIL_BYTES_PER_TURN
+            ration = Ration(self._listeners.weight)
+            rows = await store.mail(self._lease, ration.messages, ration.bytes) if had_mail else []
+            if (rows or arrived) and self._listeners.stale:
+                await self._listeners.refresh()
+            rows, mail, garbled = ration.of_rows(rows)
+            more = ration.spent
             # With no stored mail left to overtake, an arrival for an actor of ours need never be a row.
-            direct = {} if more else {m.id: m for m in arrived[: _MAIL_PER_TURN - len(rows)]}
+            direct = {m.id: m for m in ration.of_arrivals(arrived)}
             mail += direct.values()
             retried = list(self._setbacks.due)
             stranded = [*await self.backlog.next_page(self._room()), *retried]
@@ -354,16 +353,6 @@ class Host:
 
     def _room(self) -> int:
         return self._around.limits.max_active_runs - len(self.residents.active)
-
-
-def _read_mail(rows: Sequence[tuple[int, bytes]]) -> tuple[list[Message], list[tuple[bytes, CtrlflowError]]]:
-    mail, garbled = [], []
-    for _, data in rows:
-        try:
-            mail.append(_read_message(data))
-        except ValueError as error:
-            garbled.append((data, CtrlflowError("invalid-message", f"A stored message is damaged: {error}.")))
-    return mail, garbled
 
 
 def _unreadable(message: Message) -> CtrlflowError:

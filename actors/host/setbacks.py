@@ -17,7 +17,7 @@ class Savepoint:
     def __init__(self, batch: Batch) -> None:
         self.batch = batch
         changes = (rows for rows in astuple(batch.changes) if isinstance(rows, list))
-        self._lists = (*changes, batch.notices, batch.events)
+        self._lists = (*changes, batch.notices, batch.events, batch.heard)
         self._lengths: list[int] = []
 
     def set(self) -> None:

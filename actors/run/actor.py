@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from ctrlflow.actors.host.actor import StillRunning, Turn
+from ctrlflow.actors.run import early_cancels
 from ctrlflow.actors.run.commands import OPEN_AMBIT, Ambit, Identity, Invoke, Outcome
 from ctrlflow.actors.run.events import OUTCOME_BYTES, run_ended
 from ctrlflow.actors.run.interpreter import Interpreter
@@ -93,6 +94,10 @@ class RunActor:
                 self._on_signal(body, message.at, now)
             case Tick():
                 self.header.reached = max(self.header.reached, body.reached)
+                if self.header.rare.early_cancels:
+                    self._give_up_cancels(body.reached + 1)
+            case Cancel() if not self._interpreter and early_cancels.may_be_early(message):
+                self.header.rare.early_cancels += (message,)
             case Cancel():
                 self._on_cancel(body)
             case Call():
@@ -159,8 +164,8 @@ class RunActor:
     def summary(self) -> Summary | None:
         header = self.header
         if not self._interpreter:
-            expiry = self._early_expiry()
-            return None if expiry is None else Summary(PENDING, self.id, self.unsettled, expiry)
+            times = [at for at in (self._early_expiry(), *(m.at for m in header.rare.early_cancels)) if at]
+            return Summary(PENDING, self.id, self.unsettled, min(times)) if times else None
         strands = self._interpreter.strands
         busy = (
             bool(strands.calls or strands.errands.kept_slots)
@@ -228,6 +233,16 @@ class RunActor:
             started["scope"] = header.rare.scope
         self.turn.facts.append(("started", started | self.turn.show("input", input, OUTCOME_BYTES)))
         self._interpret(program).start(input, now)
+        if header.rare.early_cancels:
+            self._give_up_cancels(message.at)
+            kept, header.rare.early_cancels = header.rare.early_cancels, ()
+            if kept and not header.ending:
+                self.receive(kept[0], now)
+
+    def _give_up_cancels(self, before: int) -> None:
+        early_cancels.give_up(
+            self.header.rare, self.turn, run_not_found(self.id), lambda kept: kept.at >= before
+        )
 
     def _interpret(self, program: Program) -> Interpreter:
         header = self.header

@@ -10,7 +10,7 @@ import msgspec
 
 from ctrlflow.actors.task.asides import Terms
 from ctrlflow.definitions.faults import MOST_HANDLER_FAULTS, FaultRecord, attachable
-from ctrlflow.definitions.messages import Caller, Ending, Origin, Undos
+from ctrlflow.definitions.messages import Caller, Ending, Message, Origin, Undos
 from ctrlflow.definitions.values import Value
 
 
@@ -200,6 +200,7 @@ class Rare(msgspec.Struct, omit_defaults=True):
     displaced: tuple[Value, ...] = ()  # likewise
     held_back_from: int = 0  # calls from this number on have not been started, unless they have a slot
     has_tasks: bool = False
+    early_cancels: tuple[Message, ...] = ()
     watchers: tuple[str, ...] = ()  # the bindings that are to be told of its end
 
 

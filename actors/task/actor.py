@@ -8,29 +8,36 @@ from msgspec.structs import replace
 from ctrlflow.actors.host.actor import Reaction
 from ctrlflow.actors.host.passive import PassiveActor
 from ctrlflow.actors.task import groups
-from ctrlflow.actors.task.asides import Activate, Decided, Withdraw
+from ctrlflow.actors.task.asides import BYTES_PER_TASK, Activate, Decided, Withdraw
 from ctrlflow.actors.task.facts import task_data
 from ctrlflow.actors.task.rules import check_operation
 from ctrlflow.actors.task.state import Decision, Header, Part, Round, Standing
 from ctrlflow.definitions.diagnostics import shorten, suggest
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.facts import timestamp
-from ctrlflow.definitions.messages import Message, Operate, Origin, Tick
+from ctrlflow.definitions.limits import Limits
+from ctrlflow.definitions.messages import NULL, Message, Operate, Origin, Tick
 from ctrlflow.definitions.plan import Task
 from ctrlflow.definitions.task_operations import DECISIONS, HELD, OPEN, OPERATIONS, OUTCOMES
-from ctrlflow.definitions.values import Value
+from ctrlflow.definitions.values import Value, encode, too_large
 from ctrlflow.ports.store import Summary
 
 
 class SpaceActor(PassiveActor):
     def __init__(
-        self, run: str, header: Header, parts: Sequence[Part], accounts: Mapping[str, Set[str]]
+        self,
+        run: str,
+        header: Header,
+        parts: Sequence[Part],
+        accounts: Mapping[str, Set[str]],
+        limits: Limits,
     ) -> None:
         """`accounts` has those of each operator in the mail: their own, and their groups'."""
         super().__init__()
         self.header = header
         self._run = run
         self._accounts = accounts
+        self._limits = limits
         self._standings = {part.id: part for part in parts if isinstance(part, Standing)}
         self._rounds: dict[str, Round] = {}  # by child
         self._tasks: dict[str, tuple[Task, Round]] = {}
@@ -99,6 +106,9 @@ class SpaceActor(PassiveActor):
         check_operation(
             operate, message.at, self._accounts.get(operate.operator or "", set()), task, standing, round
         )
+        if operate.operation in DECISIONS:
+            self._check_room(operate, round)
+        self._remind(message.at)  # what fell due before it comes before it, though its tick is late
         # A person begins a new chain of causes, within the run's trace.
         self.origin = replace(round.origin, depth=0, chain=None)
         transition, previous = OPERATIONS[operate.operation], standing.holder
@@ -117,6 +127,20 @@ class SpaceActor(PassiveActor):
         moved = {} if operate.operation in DECISIONS else {"previousHolder": previous}
         self._tell(transition.fact, task.id, decision=decision.shown(), **moved)
         self._advance(round, now)
+
+    def _check_room(self, operate: Operate, round: Round) -> None:
+        """A decision that was accepted must not fail the run."""
+        tasks = round.child.tasks()
+        earlier = [decision for task in tasks if (decision := self._standings[task.id].decision)]
+        size = (
+            len(round.payload.json)
+            + BYTES_PER_TASK * len(tasks)
+            + len(operate.data)
+            + len(encode(operate.comment))
+        )
+        size += sum(len(decision.data.json) + len(encode(decision.comment)) for decision in earlier)
+        if size > self._limits.max_value_bytes and (operate.comment or operate.data != NULL):
+            raise too_large(f"With this decision, the output of {round.path}", size, self._limits)
 
     def _advance(self, round: Round, now: int) -> None:
         child, standings = round.child, self._standings
@@ -177,7 +201,9 @@ class SpaceActor(PassiveActor):
 
     def _not_found(self, task: str) -> CtrlflowError:
         held = [id for id in self._tasks if self._standings[id].status in HELD]
-        open_now = f"Open now: {shorten(', '.join(held))}." if held else "It has none open."
+        open_now = f"Open now: {shorten(', '.join(held))}." if held else "It has none open so far."
+        if task in self._rounds:
+            return CtrlflowError("task-not-found", f"{task} is a group. Name one of its tasks. {open_now}")
         return CtrlflowError(
             "task-not-found",
             f"The run {self._run!r} has reached no task {shorten(task)!r}. {suggest(task, held, open_now)}",

@@ -7,6 +7,9 @@ import msgspec
 from ctrlflow.definitions.plan import Task, TaskGroup
 from ctrlflow.definitions.values import Value
 
+# What a TaskStep's output needs for each task, beside the payload and a decision's comment and data.
+BYTES_PER_TASK = 2048
+
 
 class Terms(msgspec.Struct, frozen=True, omit_defaults=True):
     """Those of a task's attributes that may come from its step's input."""

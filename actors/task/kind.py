@@ -35,7 +35,7 @@ class SpaceKind(PassiveKind):
                 self._accounts[body.operator] = set(await accounts_of(body.operator, self._store))
 
     def create(self, id: str, uid: str) -> SpaceActor:
-        return SpaceActor(id, Header(), (), self._accounts)
+        return SpaceActor(id, Header(), (), self._accounts, self._limits)
 
     async def restore(self, id: str, uid: str, header: Header, parts: Sequence[Part]) -> SpaceActor:
-        return SpaceActor(id, header, parts, self._accounts)
+        return SpaceActor(id, header, parts, self._accounts, self._limits)

@@ -1,5 +1,6 @@
 """Checks an Automation: its On, its When and its Then."""
 
+import re
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -7,7 +8,7 @@ from ctrlflow.definitions.automation import Automation, Then
 from ctrlflow.definitions.checking.calls import read_flow_ref
 from ctrlflow.definitions.checking.config import Resolver
 from ctrlflow.definitions.checking.documents import Documents
-from ctrlflow.definitions.checking.fact_refs import SCHEMES, all_of, template
+from ctrlflow.definitions.checking.fact_refs import SCHEMES, all_of, mentions_fact, template
 from ctrlflow.definitions.checking.header import METADATA, check_header, use_config
 from ctrlflow.definitions.checking.profiles import ROOTS, RUNNABLE, a
 from ctrlflow.definitions.checking.reading import Reader
@@ -26,6 +27,8 @@ from ctrlflow.definitions.xnl.tree import Element
 Attributes = dict[str, Any]
 
 _UNAVAILABLE = ("Notify", "CreateIssue", "SubmitResult")
+_IN_DATA = re.compile(r'"fact://data/([^/"]+)')
+_OF_TICKS = ("scheduledAt", "date", "localTime")
 _FOR_SCHEDULES = ("timezone", "catchUp", "overlap")
 
 
@@ -161,6 +164,10 @@ def _start_flow(effect: Reader, calls: list[Call]) -> Attributes:
     elif call:
         calls.append(call)
     names = _names(effect, id=None, idPrefix=None, scope=None)
+    if "id" in names and not mentions_fact(names["id"] + names.get("idPrefix", "")):
+        message = "This id is the same for every firing, so only the first starts a run"
+        remedy = 'Take it from the Fact, as in "fact://id", with this text as its idPrefix. Or leave it out.'
+        effect.report.warning(effect.place("id"), "constant-run-id", message, remedy)
     return {"flow": call.flow if call else "", **names, **template(effect, "input")}
 
 
@@ -203,6 +210,10 @@ def _check_together(automation: Automation, on: Reader) -> None:
     if automation.schedule and automation.schedule.overlap == "skip" and automation.then != "StartFlow":
         message = f"overlap is about the run that the last tick started, and {automation.then} starts none"
         on.report.error(on.place("overlap"), "invalid-automation", message, "Remove it.")
+    for field in _IN_DATA.findall(encode(automation).decode()) if automation.schedule else ():
+        if field not in _OF_TICKS:
+            remedy = f"Its data has {', '.join(_OF_TICKS)}."
+            on.report.warning(on.element, "unknown-fact-attribute", f"A tick has no {shorten(field)}", remedy)
     caused = [automation.effect["type"]] if automation.then == "EmitFact" else []
     if automation.then == "StartFlow":
         caused = [f"{OURS}run.{what}" for what in ("started", "step.completed", "completed", "failed")]

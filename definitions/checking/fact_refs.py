@@ -28,6 +28,11 @@ def template(reader: Reader, name: str, example: str | None = None) -> dict[str,
     return {name: data}
 
 
+def mentions_fact(text: str) -> bool:
+    """Rightly spelt or not."""
+    return bool(_LOOKALIKE.search(text))
+
+
 def all_of(reader: Reader) -> Condition:
     members = _members(reader)
     return members[0] if len(members) == 1 else All(members)
@@ -100,5 +105,6 @@ def _check_reference(text: str, name: str, reader: Reader) -> None:
         report.error(place, "invalid-fact-ref", f'"{shown}" is no path', remedy)
     elif steps and steps[0] not in (*_ATTRIBUTES, *_EXTENSIONS):
         message = f"A Fact has no {shorten(steps[0])}, unless its sender adds that beside its data"
-        remedy = suggest(steps[0], _ATTRIBUTES, f'Did you mean "fact://data/{shorten(path)}"?')
+        meant = path.replace(".", "/") if path.startswith("data.") else f"data/{path}"
+        remedy = suggest(steps[0], _ATTRIBUTES, f'Did you mean "fact://{shorten(meant)}"?')
         report.warning(place, "unknown-fact-attribute", message, remedy)

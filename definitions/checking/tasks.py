@@ -109,7 +109,7 @@ class SpaceChecker:
 
     def _task(self, id: str, reader: Reader) -> plan.Task:
         reader.choice("status", ("NotStarted",), "invalid-task")
-        return plan.Task(
+        task = plan.Task(
             id,
             reader.literal("name"),
             reader.literal("description"),
@@ -120,6 +120,11 @@ class SpaceChecker:
             reader.input_ref("dueMs") or reader.timeout("dueMs"),
             reader.input_ref("remindEveryMs") or reader.period("remindEveryMs"),
         )
+
+        if isinstance(task.owner, str) and task.owner.startswith("user:") and task.owner in task.exclude:
+            message = "This Task excludes its own owner, so nobody can decide it until it is reassigned"
+            reader.report.warning(reader.place("exclude"), "task-unowned", message, "Change one of the two.")
+        return task
 
     def _form(self, reader: Reader) -> dict[str, plan.StateField] | None:
         form = reader.value("form")

@@ -95,11 +95,19 @@ class Automations:
         """All are checked before any is sent."""
         name, ids = request.name, list(dict.fromkeys(request.firings))
         automation = automation_of(await find_binding(name, self._store))
-        messages = [to_binding(name, await self._refire(automation, id), self._around) for id in ids]
+        messages = [
+            to_binding(name, await self._refire(automation, id, request.anew), self._around) for id in ids
+        ]
         if taken := await self._courier.deliver_all(messages):
             await self._wait_for_refusals()
-        firings = [await find_firing(name, id, self._store) or {} for id in ids]
+        firings = [await self._outcome(name, id) for id in ids]
         return {"firings": firings if taken else [firing | {"status": "pending"} for firing in firings]}
+
+    async def _outcome(self, name: str, id: str) -> Json:
+        """Under whichever id it has been tried again."""
+        record = await find_firing(name, id, self._store) or {}
+        successor = record.get("successor") and await find_firing(name, record["successor"], self._store)
+        return successor if successor and successor["cause"] == record["cause"] else record
 
     async def _wait_for_refusals(self) -> None:
         """An effect shows as fired until its refusal is back. A busy store may always have such mail."""
@@ -108,7 +116,7 @@ class Automations:
         while time() < began + _REFUSAL_S and await self._store.automatic_mail(1):
             await asyncio.sleep(poll_interval(time() - began))
 
-    async def _refire(self, automation: Automation, id: str) -> Refire:
+    async def _refire(self, automation: Automation, id: str, anew: bool) -> Refire:
         record = await find_firing(automation.name, id, self._store)
         if not record:
             remedy = "`ctrlflow automation firings` shows those that it has."
@@ -122,7 +130,7 @@ class Automations:
             raise CtrlflowError("firing-not-retryable", message)
         cause = msgspec.convert(record["cause"], Cause)
         firing = Firing(automation.name, id, record["revision"], cause, record["attempt"] + 1)
-        if record["effect"]:
+        if record["effect"] and not anew:
             return Refire(firing, effect=Raw(encode(record["effect"])))
         if cause.type == TICK:
             return Refire(firing, fact=Raw(encode(tick(automation, read_date(cause.time)))))
@@ -145,12 +153,22 @@ def _shown_binding(binding: Binding, header: Header) -> Json:
         "version": automation.version,
         "revision": binding.revision,
         "status": "paused" if header.paused else "active",
-        "on": automation.fact or times,
+        "on": _on(automation),
         "then": automation.then,
         "nextTick": timestamp(header.next_tick) if ticks and header.next_tick is not None else None,
         "lastFiredAt": None if header.last_fired_at is None else timestamp(header.last_fired_at),
         "missed": header.missed,
     }
+
+
+def _on(automation: Automation) -> Json:
+    if not (schedule := automation.schedule):
+        return {"fact": automation.fact}
+    return (
+        {"cron": schedule.cron, "timezone": schedule.timezone}
+        if schedule.cron
+        else {"everyMs": schedule.every_ms}
+    )
 
 
 def _shown_firing(fact: Json) -> Json:

@@ -89,7 +89,7 @@ class Backtest:
         ids = [own_firing_id(name, cause)]
         ids += [judge(deployed, fact, self._around.limits).firing] if deployed else []
         records = [record for id in ids if (record := await find_firing(name, id, self._store))]
-        for record in records:
+        for record in reversed(records):  # one under its dedupe key is later than one under its own id
             if msgspec.convert(record["cause"], Cause) == cause:
                 return record
         if not deployed:

@@ -15,9 +15,11 @@ from msgspec.structs import replace
 
 from ctrlflow.definitions.diagnostics import Diagnostic
 from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.fact_types import check_type
 from ctrlflow.definitions.limits import Limits
 from ctrlflow.definitions.outside import check_id, read_body
-from ctrlflow.definitions.outside_facts import PLAIN_SOURCE, read_fact
+from ctrlflow.definitions.outside_facts import default_source, read_fact
+from ctrlflow.definitions.task_operations import OPERATIONS
 from ctrlflow.definitions.values import decode, encode, to_value
 from ctrlflow.ops.api.direct import Direct
 from ctrlflow.ops.api.guest import GuestCourier
@@ -53,9 +55,9 @@ _PASSING = (
 
 
 class InvalidDefinition(CtrlflowError):
-    def __init__(self, diagnostics: Sequence[Diagnostic]) -> None:
+    def __init__(self, diagnostics: Sequence[Diagnostic], consequence: str) -> None:
         errors = [diagnostic.render() for diagnostic in diagnostics if diagnostic.severity == "error"]
-        super().__init__("invalid-definition", "\n".join(["Nothing was deployed.", *errors]))
+        super().__init__("invalid-definition", "\n".join([consequence, *errors]))
         self.details = {"diagnostics": [diagnostic.as_json() for diagnostic in diagnostics]}
 
 
@@ -97,7 +99,7 @@ class Calls:
         if self._guest:
             await self._guest.leave()
 
-    async def load(self, paths: Sequence[Path], workspace: Path | None) -> "Loaded":
+    async def load(self, paths: Sequence[Path], workspace: Path | None, to_deploy: bool = True) -> "Loaded":
         """Raises InvalidDefinition if there is any error."""
         from ctrlflow.definitions.loading import load  # slow to import, and often not needed
 
@@ -106,7 +108,9 @@ class Calls:
             load, paths, workspace=workspace, limits=self._limits, deployed=deployed
         )
         if loaded.errors:
-            raise InvalidDefinition(loaded.diagnostics)
+            raise InvalidDefinition(
+                loaded.diagnostics, f"Nothing was {'deployed' if to_deploy else 'tested'}."
+            )
         return loaded
 
     async def profiles(self) -> dict[str, str]:
@@ -120,7 +124,7 @@ class Calls:
         event = {
             "specversion": "1.0",
             "id": secrets.token_hex(12),
-            "source": PLAIN_SOURCE,
+            "source": default_source(check_type(type)),
             "type": type,
         } | event
         fact = read_fact(type, event, self._limits)
@@ -134,15 +138,20 @@ class Calls:
     async def operate(self, operation: str, run: str, task: str, who: str | None, **details: Any) -> Json:
         """With an id, since a request is sent again if its worker stops."""
         to_value(details.get("data"), "The data", self._limits, "invalid-form")
-        request = {"run": run, "taskId": task, "as": who, "id": secrets.token_hex(12), **details}
+        if operation not in OPERATIONS:
+            message = f"{operation!r} is no operation on a task. Use {', '.join(OPERATIONS)}."
+            raise CtrlflowError("invalid-request", message)
+        request = {"run": run, "taskId": task, "as": who, **details}
+        request["id"] = request.get("id") or secrets.token_hex(12)
         return await self.call(f"task.{operation}", **request)
 
-    async def retry(self, name: str, firings: Sequence[str], status: str = "failed") -> AsyncIterator[Json]:
+    async def retry(self, name: str, firings: Sequence[str], status: str, anew: bool) -> AsyncIterator[Json]:
         """With no ids, all that have the status, oldest first."""
         listed = self.pages("automation.firings", "firings", name=name, status=status, limit=1000)
         ids = list(firings) or [firing["firing"] async for firing in listed][::-1]
         for start in range(0, len(ids), MOST_RETRIED):
-            reply = await self.call("automation.retry", name=name, firings=ids[start : start + MOST_RETRIED])
+            some = ids[start : start + MOST_RETRIED]
+            reply = await self.call("automation.retry", name=name, firings=some, anew=anew)
             for firing in reply["firings"]:
                 yield firing
 
@@ -154,7 +163,7 @@ class Calls:
             or not isinstance(automation, str)
             or re.search(r"/|\.xnl$", automation)
         ):
-            found = (await self.load([Path(automation)], None)).automations
+            found = (await self.load([Path(automation)], None, to_deploy=False)).automations
             if len(found) != 1:
                 message = f"{automation} holds {len(found)} Automations. Give the file of one."
                 raise CtrlflowError("invalid-request", message)

@@ -6,7 +6,7 @@ from ctrlflow.actors.fact.lookup import find_fact
 from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.definitions.fact_types import check_type
 from ctrlflow.definitions.messages import Message, Publish
-from ctrlflow.definitions.outside_facts import PLAIN_SOURCE, read_fact
+from ctrlflow.definitions.outside_facts import default_source, read_fact
 from ctrlflow.ops.api.courier import Courier
 from ctrlflow.ports.store import NO_FAMILY
 
@@ -18,8 +18,8 @@ class Facts:
 
     async def publish(self, request: dict[str, Any]) -> object:
         """The request is a CloudEvent that may leave out all but its type."""
-        event = {"specversion": "1.0", "id": self._around.ids.new(), "source": PLAIN_SOURCE} | request
-        type = check_type(event.get("type"))
+        type = check_type(request.get("type"))
+        event = {"specversion": "1.0", "id": self._around.ids.new(), "source": default_source(type)} | request
         fact = read_fact(type, event, self._around.limits)
         status = "duplicate"
         if not await find_fact(fact.id or "", fact.source, type, self._around.store):

@@ -114,6 +114,7 @@ class ListFirings(Page, frozen=True, kw_only=True):
 
 class Retry(ByName, frozen=True):
     firings: Annotated[list[Text], Meta(max_length=MOST_RETRIED)]
+    anew: bool = False
 
 
 class Backtest(Page, frozen=True):

@@ -3,7 +3,7 @@
 from msgspec import Raw
 from msgspec.structs import replace
 
-from ctrlflow.actors.group.membership import accounts_of
+from ctrlflow.actors.group.membership import ALL_MEMBERS, Membership, accounts_of
 from ctrlflow.actors.host.snapshots import read_snapshot
 from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.actors.run.actor import run_not_found
@@ -11,6 +11,7 @@ from ctrlflow.actors.task.facts import ALL_HELD, BY_RUN, INBOX, key_of, place_of
 from ctrlflow.actors.task.kind import SpaceKind
 from ctrlflow.definitions.accounts import read_account
 from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.facts import timestamp
 from ctrlflow.definitions.limits import Limits, setting
 from ctrlflow.definitions.messages import Message, Operate
 from ctrlflow.definitions.outside import check_id
@@ -48,7 +49,7 @@ class Tasks:
         facts, cursor = await page_of(self._store, projection, places, request, wanted=wanted)
         if request.run is not None and not facts:
             await self._refuse_unknown(request.run)
-        return {"tasks": [_shown(fact) for fact in facts], "next": cursor}
+        return {"tasks": [self._shown(fact) for fact in facts], "next": cursor}
 
     async def history(self, request: requests.TaskHistory) -> object:
         await self._refuse_unknown(request.run)
@@ -62,13 +63,15 @@ class Tasks:
         around, run = self._around, request.run
         body = read_operation(operation, request, around.limits)
         await self._refuse_unknown(run)
+        if request.to and body.to:
+            await self._refuse_nobody(request.to, body.to)
         message = Message(around.ids.new(), "task", run, around.clock.now(), body, run)
         before, round = await self._rehearse(message, body)
         # Or whoever loses a race would decide the next round, which they have not seen.
         message = replace(message, body=replace(body, round=body.round or round))
         if not await self._courier.deliver(message):
             return {"run": run, "taskId": request.task_id, "status": "pending"}
-        return _shown(await self._fact_of(message, body, before))
+        return self._shown(await self._fact_of(message, body, before))
 
     async def _rehearse(self, message: Message, body: Operate) -> tuple[int, int | None]:
         """On a copy of the space, so that a person's mistake leaves no dead letter. The space itself still
@@ -102,9 +105,30 @@ class Tasks:
         key = key_of(message.to, body.task)
         for event in await self._store.keyed(BY_RUN, key, key, 1):
             return dict(decode(event))
-        raise CtrlflowError(
-            "task-not-found", f"The id {body.id!r} was used for another task. Give a new one."
+        raise CtrlflowError("task-not-found", "The task is in no list. Run `ctrlflow store rebuild`.")
+
+    async def _refuse_nobody(self, given: str, account: str) -> None:
+        """A task that is handed to nobody leaves every inbox."""
+        sort, _, name = account.partition(":")
+        first = Membership(f"group:{name}", "").key
+        is_group = any(
+            key.startswith(first) for key, _ in await self._store.listed(ALL_MEMBERS, ALL_MEMBERS, first, 1)
         )
+        if sort == "group" and not is_group:
+            message = f"{account} has no members. Check the name, or add some with `ctrlflow group add`."
+            raise CtrlflowError("invalid-account", message)
+        if is_group and read_account(given, default="group") != account:
+            raise CtrlflowError(
+                "invalid-account", f"{name} is also a group. Write user:{name} or group:{name}."
+            )
+
+    def _shown(self, fact: Json) -> Json:
+        task = {
+            name: value for name, value in fact["data"].items() if name not in ("previousHolder", "reason")
+        }
+        if task["status"] in HELD and task["dueAt"]:  # even if no worker has been up to say so
+            task["overdue"] |= task["dueAt"] <= timestamp(self._around.clock.now())
+        return task | {"updatedAt": fact["time"]}
 
     async def _refuse_unknown(self, run: str) -> None:
         address = ("run", check_id(run, self._around.limits))
@@ -142,8 +166,3 @@ def read_operation(operation: str, request: requests.Operate, limits: Limits) ->
     who = None if request.who is None else read_account(request.who, "user")
     to = None if request.to is None else read_account(request.to)
     return Operate(request.task_id, operation, who, to, request.comment, data.raw, request.round, request.id)
-
-
-def _shown(fact: Json) -> Json:
-    task = {name: value for name, value in fact["data"].items() if name not in ("previousHolder", "reason")}
-    return task | {"updatedAt": fact["time"]}

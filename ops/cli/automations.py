@@ -5,7 +5,7 @@ from collections import Counter
 
 from ctrlflow.actors.automation.firings import STATUSES
 from ctrlflow.ops.api.calls import Calls, Json
-from ctrlflow.ops.cli.command import FINE, Argument, WrongUsage, command
+from ctrlflow.ops.cli.command import FINE, REFUSED, Argument, WrongUsage, command
 from ctrlflow.ops.cli.connection import connect_to_existing
 from ctrlflow.ops.cli.event_text import firing_text
 from ctrlflow.ops.cli.options import PAGE, settings_of, text
@@ -27,7 +27,7 @@ _WOULD = {
 async def list_automations(given: Namespace, out: Output) -> int:
     async with connect_to_existing(settings_of(given), out) as calls:
         page = await calls.call("automation.list", limit=given.limit, cursor=given.cursor)
-        if any(each["on"].startswith(("cron ", "every ")) for each in page["automations"]):
+        if any("fact" not in each["on"] for each in page["automations"]):
             await _warn_if_no_worker(calls, out)
     out.answer(page, _table(page["automations"]) if page["automations"] else "No Automations.")
     tell_of_next_page(page, "automation list", given, out)
@@ -50,7 +50,7 @@ async def resume(given: Namespace, out: Output) -> int:
     if automation["missed"]:
         again = command_line(given, "automation retry --missed", given.name)
         out.progress(
-            f"It missed {counted(automation['missed'], 'Fact')} while it was paused. To fire them:\n  {again}"
+            f"It missed {counted(automation['missed'], 'Fact')} while paused. To fire them:\n  {again}"
         )
     return FINE
 
@@ -86,23 +86,26 @@ async def firings(given: Namespace, out: Output) -> int:
     _NAME,
     Argument("firings", "a firing's id (default: all that failed)", metavar="FIRING", nargs="*", type=text),
     Argument("--missed", "all that were missed while it was paused", action="store_true"),
+    Argument("--anew", "work each effect out again, by what is deployed now", action="store_true"),
 )
 async def retry(given: Namespace, out: Output) -> int:
     if given.missed and given.firings:
         raise WrongUsage("--missed chooses the firings itself. Give either that or their ids.")
-    status, count = "missed" if given.missed else "failed", 0
+    status, counts = "missed" if given.missed else "failed", Counter[str]()
     async with connect_to_existing(settings_of(given), out) as calls:
-        async for firing in calls.retry(given.name, given.firings, status):
-            count += 1
+        async for firing in calls.retry(given.name, given.firings, status, given.anew):
+            counts[firing["status"]] += 1
             out.item(
                 "firings", firing, one_line(f"{firing['firing']}  {firing['status']}  {firing_text(firing)}")
             )
         for line in await carry_on_the_moved(calls, given, out):
             out.progress(line)
-    out.end(None if count else {"firings": []})
-    if not count:
+    out.end(None if counts else {"firings": []})
+    if not counts:
         out.progress(f"No firing has the status {status}.")
-    return FINE
+    elif counts["failed"] and not given.anew:
+        out.progress("A retry sends the same effect. If you have changed the Automation, add --anew.")
+    return REFUSED if counts["failed"] else FINE
 
 
 @command(
@@ -142,7 +145,13 @@ def _verdict_text(verdict: Json) -> str:
 
 def _table(automations: list[Json]) -> str:
     rows = [
-        [each[name] for name in ("name", "status", "on", "then", "nextTick", "lastFiredAt")]
+        [each["name"], each["status"], _on(each["on"]), each["then"], each["nextTick"], each["lastFiredAt"]]
         for each in automations
     ]
     return table(["NAME", "STATUS", "ON", "THEN", "NEXT TICK", "LAST FIRED"], rows)
+
+
+def _on(on: Json) -> str:
+    if "cron" in on:
+        return f"cron {on['cron']} in {on['timezone']}"
+    return str(on.get("fact") or f"every {on['everyMs']:,} ms")

@@ -29,7 +29,8 @@ def event_line(event: Json, *, with_id: bool = False) -> str:
 def firing_text(firing: Json) -> str:
     """Its effect, or why there was none."""
     if firing.get("code"):
-        return f"{firing['code']}: {firing['message']}"
+        code = "" if firing["code"] == firing["status"] else f"{firing['code']}: "
+        return f"{code}{firing['message']}"
     if not (effect := firing.get("effect")):
         return "a large effect" if "effectRef" in firing else ""
     named = [effect[name] for name in ("then", "flow", "type", "signalKind", "signalKey") if name in effect]

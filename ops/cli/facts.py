@@ -2,8 +2,11 @@
 
 from argparse import Namespace
 
+from ctrlflow.definitions.fact_types import matches
+from ctrlflow.ops.api.calls import Calls, Json
 from ctrlflow.ops.cli.command import FINE, Argument, command
 from ctrlflow.ops.cli.connection import connect_to_existing
+from ctrlflow.ops.cli.event_text import firing_text
 from ctrlflow.ops.cli.options import read_json, settings_of, text
 from ctrlflow.ops.cli.output import Output, one_line
 from ctrlflow.ops.cli.run import carry_on_the_moved
@@ -19,7 +22,7 @@ _TOLD = {
     Argument("type", "dotted words, as order.placed", metavar="TYPE", type=text),
     Argument("--payload", "its data, or a whole CloudEvent: JSON, @file or -", metavar="J"),
     Argument("--id", "each id is taken only once from a source (default: a new one)", type=text),
-    Argument("--source", "the system that it comes from (default: /outside)", metavar="S", type=text),
+    Argument("--source", "the system that it comes from (default: /outside/TYPE)", metavar="S", type=text),
     Argument("--subject", "what it is about", metavar="S", type=text),
 )
 async def publish(given: Namespace, out: Output) -> int:
@@ -32,5 +35,20 @@ async def publish(given: Namespace, out: Output) -> int:
     async with connect_to_existing(settings, out) as calls:
         fact = await calls.publish(given.type, event | typed)
         lines = [one_line(_TOLD[fact["status"]].format(**fact)), *await carry_on_the_moved(calls, given, out)]
+        if calls.is_hosting and not out.json:
+            lines[1:1] = await _failures(fact, calls)
     out.answer(fact, "\n".join(lines))
     return FINE
+
+
+async def _failures(fact: Json, calls: Calls) -> list[str]:
+    """Or the runs that are shown would pass for its doing."""
+    lines = []
+    async for automation in calls.pages("automation.list", "automations", limit=1000):
+        if matches(automation["on"].get("fact", ""), fact["type"]):
+            page = await calls.call("automation.firings", name=automation["name"], status="failed", limit=10)
+            failed = (firing for firing in page["firings"] if firing["cause"]["id"] == fact["id"])
+            lines += [
+                one_line(f"{automation['name']} failed with {firing_text(firing)}") for firing in failed
+            ]
+    return lines

@@ -114,6 +114,7 @@ async def _decisions(run: str, path: str, calls: Calls, given: Namespace) -> lis
             options = {
                 "as": holder if holder.startswith("user:") else "WHO",
                 "form": form if needed else None,
+                "round": str(task["round"]),
             }
             line = command_line(given, "task complete", run, task["taskId"], **options)
             commands.append(line + f"  # anyone in {one_line(holder)}" * holder.startswith("group:"))

@@ -9,7 +9,7 @@ from tests.simulation.virtual_time import milliseconds, milliseconds_of
 
 _FACT_OF = {
     **{"complete": "completed", "refuse": "refused", "forward": "forwarded", "abandon": "abandoned"},
-    **{"delegate": "delegated", "reactivate": "activated", "reassign": "reassigned"},
+    **{"delegate": "delegated", "reactivate": "reactivated", "reassign": "reassigned"},
 }
 
 

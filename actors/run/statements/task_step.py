@@ -1,13 +1,16 @@
 from ctrlflow.actors.run.inputs import duration, excluded, owner
 from ctrlflow.actors.run.logic import Context, Logic, Next, Suspend
 from ctrlflow.actors.run.state import Consulting, Frame
-from ctrlflow.actors.task.asides import Terms
+from ctrlflow.actors.task.asides import BYTES_PER_TASK, Terms
 from ctrlflow.definitions import plan
+from ctrlflow.definitions.values import too_large
 
 
 class TaskStep(Logic[plan.TaskStep]):
     def begin(self, frame: Frame, run: Context) -> Next:
         child = self.statement.task
+        if (size := len(frame.value.json) + BYTES_PER_TASK * len(child.tasks())) > run.limits.max_value_bytes:
+            raise too_large(f"With room for its decisions, the output of {frame.path}", size, run.limits)
         return Suspend(Consulting(child.id, {task.id: _terms(task, frame) for task in child.tasks()}))
 
 

@@ -38,6 +38,7 @@ async def test_start_flow_and_the_record_of_it(world):
         "firing": started["data"]["firing"],
         "status": "fired",
         "attempt": 1,
+        "successor": None,
         "revision": revision,
         "cause": {"id": "e-1", "source": "/shop", "type": "x", "time": "2027-01-15T08:00:00.000Z"},
         "code": None,

@@ -159,7 +159,7 @@ async def test_a_deploy_past_the_limit_changes_nothing(world):
     await bind(world, "y")
     both = written(world, automation("z"), automation("z", name="t.B"))
     assert (await refusal(world.engine.deploy(both))).code == "too-many-automations"
-    assert [each["on"] async for each in world.engine.automations()] == ["y"]
+    assert [each["on"] async for each in world.engine.automations()] == [{"fact": "y"}]
 
 
 async def test_a_damaged_binding_fails_alone_and_its_facts_can_be_sent_again(world):

@@ -32,6 +32,7 @@ async def test_a_deposed_worker_s_result_is_dropped_and_it_joins_again(cluster):
     sleeper, other = await settled_workers(cluster, 2)
     [run] = runs_of(sleeper, 1)
     await start(cluster, steps("t.Flow", 1, 1), run)
+    await cluster.until(lambda: executions(cluster, run))
     sleeper.freeze(30)
     took = await cluster.until(lambda: len(other.partitions) == 64)
     assert took == pytest.approx(cluster.timing.lease_s, abs=0.5)

@@ -222,7 +222,7 @@ async def test_a_request_that_makes_no_sense_is_refused(world):
         (run, "complete", "audit", {"round": 2}, CLOSED, "is in round 1, not 2"),
         (run, "complete", "audit", {"comment": "x" * 5000}, "invalid-request", "comment"),
         (run, "complete", "audit", {"data": {"x": "x" * 70_000}}, "value-too-large", "65,536"),
-        (run, "approve", "audit", {}, "unknown-operation", "task.approve"),
+        (run, "approve", "audit", {}, "invalid-request", "Use complete, refuse"),
     ]:
         error = await refused(world, id, operation, name, **details)
         assert (error.code, hint in error.message) == (code, True), error.message
@@ -277,7 +277,7 @@ async def test_each_operation_is_an_audit_fact(world):
     ] == [
         (1, "ctrlflow.task.activated", "00", "user:ana", None),
         (2, "ctrlflow.task.delegated", "01", "user:bo", "user:ana"),
-        (3, "ctrlflow.task.activated", "02", "user:ana", "user:bo"),
+        (3, "ctrlflow.task.reactivated", "02", "user:ana", "user:bo"),
         (4, "ctrlflow.task.reassigned", "03", "user:cy", "user:ana"),
         (5, "ctrlflow.task.forwarded", "04", "user:cy", None),
     ]

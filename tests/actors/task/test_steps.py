@@ -198,13 +198,6 @@ async def test_a_large_payload_is_stored_once_and_shown_by_its_hash(world):
     assert run.output["payload"] == payload
 
 
-async def test_an_output_that_is_too_large_is_a_fault_and_the_decision_stands(world):
-    world.limits = {"max_value_bytes": 1000}
-    run = await begin(world, ask("a"), task("a"), input="x" * 990)
-    await do(world, run, "complete", "a")
-    assert (run.fault["code"], await statuses(world, run)) == ("value-too-large", {"a": "Done"})
-
-
 async def test_names_may_be_in_any_script(world):
     name = "承認" * 20  # the two differ only past what a key holds of them
     members = task(f"{name}一", 'name = "موافقة"', "group:財務 部"), task(f"{name}二", owner="José")

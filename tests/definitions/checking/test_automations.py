@@ -149,8 +149,10 @@ WARNINGS = {
     ],
     "unknown-fact-attribute": [
         start('id = ‸"fact://orderId"'),
+        start('id = "fact://data/day"', on="everyMs = 1000").replace("<On", "‸<On"),
         when('<Check { value = ‸"fact://n" above = 1 }>'),
     ],
+    "constant-run-id": [start('id = ‸"nightly"'), start("id = ‸7")],
     "constant-dedupe-key": [automation(f"{FACT} dedupeKey = ‸{key}") for key in ('"orderId"', "[1]")],
     "automation-loop": [
         automation('fact = ‸"order.*"', '<EmitFact { type = "order.seen" }>'),
@@ -198,8 +200,8 @@ def test_the_remedy_says_what_to_write(tmp_path, text, remedy):
     ("then", "effect"),
     [
         (
-            '<StartFlow { flow = "work-ctrl-flow://t.Flow" id = 7 idPrefix = "o-" scope = "s" }>',
-            {"flow": "t.Flow", "id": "7", "idPrefix": "o-", "scope": "s"},
+            '<StartFlow { flow = "work-ctrl-flow://t.Flow" id = "fact://id" idPrefix = "o-" scope = 7 }>',
+            {"flow": "t.Flow", "id": "fact://id", "idPrefix": "o-", "scope": "7"},
         ),
         (
             '<Signal { signalKind = "k" signalKey = "fact://id" payload = null fault = "fact://" }>',

@@ -40,7 +40,7 @@ ERRORS = {
     ],
     "invalid-account": [
         *(task(f'ownerAccount = ‸"{name}"') for name in ("team:a", "user:", " ", "a\\nb", "x" * 201)),
-        task('exclude = ["ana" ‸"group:audit"]'),
+        task('exclude = ["bo" ‸"group:audit"]'),
     ],
     "invalid-task-ref": [
         *(
@@ -91,7 +91,7 @@ ERRORS = {
     "id-too-long": [process(f"‸<Task #{'t' * 201} {{ {OWNED} }}>")],
 }
 WARNINGS = {
-    "task-unowned": [process("‸<Task #t>")],
+    "task-unowned": [process("‸<Task #t>"), task('exclude = ‸"ana"')],
     "unknown-attribute": [task("‸dueMS = 1"), process(f"<TaskGroup #g {{ ‸{OWNED} }} [ {TASK} ]>")],
     "literal-input-ref": [
         task('name = ‸"input://title"'),

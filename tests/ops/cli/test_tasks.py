@@ -55,6 +55,7 @@ async def test_each_command_carries_the_run_on_and_prints_the_next(embedded, cla
 
 
 async def test_a_task_is_handed_on_listed_and_told_of(embedded, claim):
+    await embedded("group", "add", "audit", "cy")
     for id in ("r", "s"):
         await embedded("run", claim, "--id", id, "--input", '{"for": "a pen"}')
     for words, told in [
