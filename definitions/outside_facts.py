@@ -2,15 +2,16 @@
 
 import hashlib
 import re
+from datetime import UTC
 from typing import Any
 
-from ctrlflow.definitions.dates import DATE_REMEDY, read_date
+from ctrlflow.definitions.dates import DATE_REMEDY, read_moment
 from ctrlflow.definitions.diagnostics import shorten
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.fact_types import check_type
-from ctrlflow.definitions.facts import timestamp
 from ctrlflow.definitions.limits import LONGEST_TEXT, Limits
 from ctrlflow.definitions.messages import Publish
+from ctrlflow.definitions.subjects import token
 from ctrlflow.definitions.values import to_value
 
 OUR_SOURCES = "/ctrlflow/"
@@ -36,6 +37,16 @@ def read_fact(type: str, document: object, limits: Limits) -> Publish:
     # This id may be an order's and not the Fact's, so only the very same type and data make it a repeat.
     digest = hashlib.sha256(data.fingerprint() + type.encode()).hexdigest()[:32]
     return Publish(f"{PLAIN_SOURCE}/{digest}", data.raw, str(id))
+
+
+def default_source(type: str) -> str:
+    """One for each type, so that an order's id can be the id of each thing that befalls it."""
+    source = f"{PLAIN_SOURCE}/{token(type).replace('%2E', '.')}"
+    return (
+        source
+        if len(source) <= LONGEST_ID
+        else f"{PLAIN_SOURCE}/{hashlib.sha256(source.encode()).hexdigest()}"
+    )
 
 
 def made_here(source: str, data: object, subject: object, limits: Limits) -> Publish:
@@ -65,12 +76,14 @@ def _read_event(type: str, event: dict[str, Any], limits: Limits) -> Publish:
 
 
 def _time(text: str | None) -> str | None:
+    if text is None:
+        return None
     try:
-        return None if text is None else timestamp(read_date(text))
-    except ValueError as cause:
-        raise CtrlflowError(
-            "invalid-fact", f"The Fact's time is {text!r}, which {cause}. {DATE_REMEDY}"
-        ) from None
+        return read_moment(text).astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    except (ValueError, OverflowError) as error:
+        cause = error if isinstance(error, ValueError) else "is not within the years 1 to 9999 in UTC"
+        message = f"The Fact's time is {text!r}, which {cause}. {DATE_REMEDY}"
+        raise CtrlflowError("invalid-fact", message) from None
 
 
 def _extensions(event: dict[str, Any], limits: Limits) -> dict[str, Any]:

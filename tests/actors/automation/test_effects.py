@@ -38,6 +38,7 @@ async def test_start_flow_and_the_record_of_it(world):
         "firing": started["data"]["firing"],
         "status": "fired",
         "attempt": 1,
+        "successor": None,
         "revision": revision,
         "cause": {"id": "e-1", "source": "/shop", "type": "x", "time": "2027-01-15T08:00:00.000Z"},
         "code": None,
@@ -195,6 +196,14 @@ async def test_two_retries_at_once_send_one_effect(world):
     assert [each["status"] for [each] in await asyncio.gather(*retries)] == ["fired", "fired"]
     await world.settle()
     assert (data_of(world), [each["attempt"] for each in await firings(world)]) == ([1], [2])
+
+
+async def test_a_retry_tells_of_an_effect_that_is_refused_again(world, monkeypatch):
+    monkeypatch.setattr("ctrlflow.ops.api.automations._REFUSAL_S", 60)
+    await bind(world, "x", '<Cancel { run = "nobody" }>')
+    await tell(world, "x")
+    [again] = await world.engine.retry_firings("t.A")
+    assert (again["status"], again["code"], again["attempt"]) == ("failed", "run-not-found", 2)
 
 
 async def test_a_retry_with_one_wrong_id_sends_nothing(world):
