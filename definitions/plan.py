@@ -138,6 +138,7 @@ class CallFlow(Statement, frozen=True):
     flow: str  # the target's FQN
     profile: Profile  # what the reference's scheme says that the target is
     into: str | None = None
+    key: InputRef | None = None  # tells the scopes of its calls apart, in place of their items' numbers
 
 
 class Return(Statement, frozen=True):

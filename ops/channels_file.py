@@ -3,10 +3,11 @@
 import os
 import re
 import tomllib
+from collections.abc import Mapping
 from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import msgspec
 
@@ -25,9 +26,20 @@ class _Entry(msgspec.Struct, forbid_unknown_fields=True):
     on_unknown: Policy = "ask"
 
 
+class _NoChannels:
+    """An empty file takes the channels out of the store, which no file at all does not."""
+
+    by_name: Mapping[str, Channel] = {}
+
+    async def send(self, channel: str, title: str, body: str | None) -> NoReturn:
+        raise KeyError(channel)
+
+
 def open_channels(file: Path, required: bool, stack: ExitStack) -> Channels | None:
-    if not (required or file.exists()) or not (entries := _read(file)):
+    if not (required or file.exists()):
         return None
+    if not (entries := _read(file)):
+        return _NoChannels()
     if find_spec("apprise") is None:
         raise CtrlflowError(
             "extra-missing", f"The channels in {file} need Apprise. Run `pip install apprise`."

@@ -235,9 +235,10 @@ class Client:
         body: str | None = None,
         append: str | None = None,
         who: str | None = None,
+        if_version: int | None = None,
     ) -> Json:
         """Set these fields, removing those that are None, and replace the body or append to it."""
-        return await self._calls.edit_entity(id, fields, body, append, who)
+        return await self._calls.edit_entity(id, fields, body, append, who, if_version)
 
     def notifications(self, recipient: str | None = None) -> AsyncIterator[Json]:
         """Newest first. A person's include their groups'."""

@@ -16,6 +16,7 @@ from ctrlflow.actors.run.runtime import Provisions
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.ops.channels_file import open_channels
 from ctrlflow.ops.settings import AiSettings, Settings
+from ctrlflow.ports.channel import Channels
 from ctrlflow.ports.model import Model, Reply
 from ctrlflow.ports.runner import CodeRunner
 from ctrlflow.ports.store import Address
@@ -28,18 +29,24 @@ def outfit_for(
     runner: CodeRunner,
     stack: AsyncExitStack,
 ) -> Outfit:
-    ai, file = settings.ai, settings.channels or settings.data / "channels.toml"
+    ai = settings.ai
     model = _LateModel(ai) if ai.url or ai.model else None
     if model:
         stack.push_async_callback(model.close)
     return Outfit(
         open_desk,
         runner.adopt,
-        open_channels(file, settings.channels is not None, stack.enter_context(ExitStack())),
+        channels_for(settings, stack.enter_context(ExitStack())),
         model,
         {name: runner.adopt(handler) for name, handler in provisions.ai_operations.items()},
         Roots(ai.global_root, ai.workspace_root) if ai.global_root and ai.workspace_root else None,
         provisions.ai_state_store,
+    )
+
+
+def channels_for(settings: Settings, stack: ExitStack) -> Channels | None:
+    return open_channels(
+        settings.channels or settings.data / "channels.toml", settings.channels is not None, stack
     )
 
 
@@ -57,7 +64,7 @@ class _LateModel:
     """Its client takes a second to import, so that is left to the first call, and to a thread."""
 
     def __init__(self, settings: AiSettings) -> None:
-        _check(settings)
+        check_model(settings)
         self._settings = settings
         self._model: Model | None = None
         self._opening = asyncio.Lock()
@@ -78,7 +85,7 @@ class _LateModel:
         return OpenAiModel(ai.url or "", ai.model or "", ai.api_key and ai.api_key.strip(), ai.timeout_s)
 
 
-def _check(ai: AiSettings) -> None:
+def check_model(ai: AiSettings) -> None:
     if not (ai.url and ai.model):
         message = (
             "A model needs both CTRLFLOW_AI_URL and CTRLFLOW_AI_MODEL, or --ai-url and --ai-model. Give both."
@@ -91,7 +98,8 @@ def _check(ai: AiSettings) -> None:
         is_url = False
     if not (is_url and ai.url.isprintable()):  # urlsplit passes over a line break
         raise CtrlflowError(
-            "invalid-setting", "The model's URL is none. Give one such as http://127.0.0.1:11434/v1."
+            "invalid-setting",
+            "CTRLFLOW_AI_URL or --ai-url is no HTTP address. Give one such as http://127.0.0.1:11434/v1.",
         )
     if ai.api_key and not (ai.api_key.isascii() and ai.api_key.strip().isprintable()):
         raise CtrlflowError(

@@ -18,7 +18,7 @@ from ctrlflow.ops.api.courier import WorkerCourier
 from ctrlflow.ops.api.direct import Direct
 from ctrlflow.ops.api.guest import APPLICATION, OWNER
 from ctrlflow.ops.settings import Settings
-from ctrlflow.ops.wiring import make_kinds, open_surroundings, owner_of_streams, working
+from ctrlflow.ops.wiring import Kinds, make_kinds, open_surroundings, owner_of_streams, working
 from ctrlflow.ports.clock import Clock
 from ctrlflow.ports.store import Role
 
@@ -31,13 +31,12 @@ class Station:
     running: asyncio.Task[None]
 
     def __init__(
-        self, settings: Settings, around: Surroundings, provisions: Provisions | None, stack: AsyncExitStack
+        self, settings: Settings, around: Surroundings, kinds: Kinds, owner: str, stack: AsyncExitStack
     ) -> None:
         self._stack = stack
         self._role: Role = "embedded" if settings.nats is None else "worker"
-        self._owner = "commands" if provisions is None else APPLICATION
+        self._owner = owner
         self.around = around
-        kinds = make_kinds(settings, around, provisions, stack)
         self.kind = kinds.runs
         self.worker = Worker(self._role, kinds.all, settings.timing, around)
         kinds.desks.current_host = self._current_host
@@ -58,7 +57,9 @@ class Station:
         clock: Clock | None = None,
     ) -> Self:
         """With `provisions`, the store becomes an application's."""
-        station = cls(settings, await open_surroundings(settings, stack, clock), provisions, stack)
+        around = await open_surroundings(settings, stack, clock)
+        kinds = await make_kinds(settings, around, provisions, stack)
+        station = cls(settings, around, kinds, "commands" if provisions is None else APPLICATION, stack)
         await station._refuse_mixed_roles()
         return station
 

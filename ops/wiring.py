@@ -11,6 +11,7 @@ from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
+from ctrlflow.actors.delivery.routes import remember_routes
 from ctrlflow.actors.effects.desk import Desks
 from ctrlflow.actors.host.actor import Kind
 from ctrlflow.actors.host.ids import Ids
@@ -132,7 +133,7 @@ class Kinds(NamedTuple):
     desks: Desks
 
 
-def make_kinds(
+async def make_kinds(
     settings: Settings, around: Surroundings, provisions: Provisions | None, stack: AsyncExitStack
 ) -> Kinds:
     """With no `provisions`, they are for one of our own commands."""
@@ -142,6 +143,7 @@ def make_kinds(
     stack.callback(runner.close)
     stack.callback(desks.clerk.close)
     outfit = outfit_for(settings, provisions, desks.open, runner, stack)
+    await remember_routes(outfit.channels, around.store)
     caller = CodeCaller(runner, provisions, settings.limits, outfit)
     suspects: Invoker
     if provisions == Provisions():

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
+from ctrlflow.definitions.faults import Fault
+
 OPERATIONS = ("chat", "extract")
 
 
@@ -11,6 +13,15 @@ class Reply(NamedTuple):
     model: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    cut_off: bool = False  # at its limit of tokens
+
+
+class UnusableReply(Fault):
+    """One that has been paid for all the same."""
+
+    def __init__(self, message: str, reply: Reply) -> None:
+        super().__init__("model-reply-invalid", message)
+        self.reply = reply
 
 
 class Model(Protocol):

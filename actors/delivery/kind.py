@@ -52,12 +52,9 @@ class DeliveryKind:
 
     async def perform(self, command: tuple[str, Deliver]) -> Sent:
         name, parcel = command
-        if not (self._channels and name in self._known):
-            return Sent(
-                "failed", f"This worker has no channel {name}. Give every worker the same channels file."
-            )
+        assert self._channels
         return await self._channels.send(name, parcel.title, parcel.body)
 
     def _actor(self, name: str, header: Header, parts: Sequence[Delivery]) -> ChannelActor:
-        policy = self._known[name].on_unknown if name in self._known else "ask"
+        policy = self._known[name].on_unknown if name in self._known else None
         return ChannelActor(name, header, parts, policy, self._limits)

@@ -11,6 +11,7 @@ STATUSES = ("queued", "sending", "delivered", "failed", "unknown", "skipped")
 
 class Header(msgspec.Struct, omit_defaults=True):
     numbered: int = 0
+    look_again_at: int | None = None  # while its host lacks the channel, for a later one that has it
 
 
 class Delivery(msgspec.Struct, omit_defaults=True):

@@ -1,8 +1,9 @@
 """Calls to a model, or to the host's own handlers: each is paid for once, and is a Fact of its run."""
 
+import secrets
 import time
-from collections import Counter
 from collections.abc import Mapping
+from itertools import count, filterfalse
 from typing import Any
 
 import msgspec
@@ -15,11 +16,9 @@ from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.faults import Fault
 from ctrlflow.definitions.values import decode, to_value
 from ctrlflow.definitions.verdicts import Verdict
-from ctrlflow.ports.model import OPERATIONS, Reply
+from ctrlflow.ports.model import OPERATIONS, Reply, UnusableReply
 
 Json = dict[str, Any]
-
-_MATCH_CONFIG = {"temperature": 0}
 
 
 class Request(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
@@ -36,7 +35,7 @@ class AiCalls:
         self._flow = flow
         self._journal = journal
         self._outfit = outfit
-        self._asked = Counter[str]()
+        self._asked: set[str] = set()
         self.materials: dict[str, str] = {}  # the hash of each Resource that this step has read so far
 
     def can(self, operation: str) -> bool:
@@ -44,25 +43,30 @@ class AiCalls:
 
     async def invoke(self, given: object) -> Any:
         request = self._read(given)
-        self._asked[asked := digest(request)] += 1  # the same question twice is two calls
-        site = Site(
-            self._flow, self._journal.occurrence, "ai", request.effect_id, f"{asked} {self._asked[asked]}"
+        asked = digest(request)  # the same question twice is two calls
+        self._asked.add(
+            key := next(filterfalse(self._asked.__contains__, (f"{asked} {n}" for n in count(1))))
         )
+        site = Site(self._flow, self._journal.occurrence, "ai", request.effect_id, key)
         about = self._about(site.id, request.effect_id, request.operation, self.materials)
 
         async def act(draft: Pass, verdict: Verdict) -> Json:
             return await self._ask(request.operation, request.input, request.config or {}, about)
 
-        outcome = await self._journal.perform(Effect(site, None, act, outside=True, private=True))
+        try:
+            outcome = await self._journal.perform(Effect(site, None, act, outside=True, private=True))
+        except BaseException:
+            self._asked.remove(key)  # so that a step which runs again finds its second try at its first
+            raise
         await self._tell(about, outcome.result, outcome.replayed)
         return outcome.result["output"]
 
     async def match(self, name: str, question: object) -> object:
         """Its verdict is journaled, and so it need not be."""
-        about = self._about(digest((self._journal.occurrence, question)), name, "match", {})
-        answer = await self._ask("chat", question, _MATCH_CONFIG, about)
+        about = self._about(secrets.token_hex(16), name, "match", {})
+        answer = await self._ask("chat", question, {}, about)
         await self._tell(about, answer, replayed=False)
-        return answer["output"]
+        return None if answer["cutOff"] else answer["output"]  # ticket-12 may have been cut to ticket-1
 
     def _read(self, given: object) -> Request:
         try:
@@ -93,13 +97,10 @@ class AiCalls:
             output = to_value(reply.output, f"The output of {operation}", self._journal.limits)
         except Exception as error:
             code = error.code if isinstance(error, Fault | CtrlflowError) else "code-error"
-            await self._tell(
-                about, {"model": None, "tokens": None, "ms": _ms_since(began), "faultCode": code}, False
-            )
+            cost = _cost(error.reply if isinstance(error, UnusableReply) else Reply(None), began)
+            await self._tell(about, cost | {"faultCode": code}, replayed=False)
             raise
-        counted = reply.input_tokens is not None or reply.output_tokens is not None
-        tokens = {"input": reply.input_tokens, "output": reply.output_tokens} if counted else None
-        return {"output": decode(output.json), "model": reply.model, "tokens": tokens, "ms": _ms_since(began)}
+        return {"output": decode(output.json), **_cost(reply, began)}
 
     async def _answer(self, operation: str, input: Any, config: Json) -> Reply:
         if handler := self._outfit.operations.get(operation):
@@ -120,9 +121,15 @@ class AiCalls:
         }
 
     async def _tell(self, about: Json, answer: Json, replayed: bool) -> None:
-        told = {name: answer.get(name) for name in ("model", "tokens", "ms", "faultCode")}
+        told = {name: answer.get(name) for name in ("model", "tokens", "ms", "cutOff", "faultCode")}
         await self._journal.desk.tell("ai.called", about | told | {"replayed": replayed})
 
 
-def _ms_since(began: float) -> int:
-    return round(1000 * (time.monotonic() - began))
+def _cost(reply: Reply, began: float) -> Json:
+    counted = reply.input_tokens is not None or reply.output_tokens is not None
+    return {
+        "model": reply.model,
+        "tokens": {"input": reply.input_tokens, "output": reply.output_tokens} if counted else None,
+        "ms": round(1000 * (time.monotonic() - began)),
+        "cutOff": reply.cut_off,
+    }

@@ -56,12 +56,14 @@ class Callback:
 
 
 def _takes(function: Callable[..., object], count: int) -> bool:
-    """By what it requires, so that a default such as `lambda item=item:` is left alone."""
+    """By what it requires or names `args`, so that a default such as `lambda item=item:` is left alone."""
     try:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
         return True
     positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    if len(positional) >= count and positional[0].name == "args":
+        return True
     return sum(p.default is p.empty for p in positional) >= count or any(
         p.kind is p.VAR_POSITIONAL for p in parameters
     )

@@ -38,11 +38,13 @@ from ctrlflow.definitions.verdicts import Verdict
 Json = dict[str, Any]
 
 _LONGEST_REASON = 500
+_REVISES_ROUND = "With no key, this round of the Until revises what an earlier one did."
+_REVISES_CALL = "This revises the step's earlier call of that name. To tell the two apart, give each a key."
 
 
 def scope_of(command: Invoke) -> str:
     scope = command.run.scope or own_scope(command.run.uid)
-    return called_scope(scope, command.run.instant_at) if command.run.instant_at else scope
+    return called_scope(scope, command.run.instant_way) if command.run.instant_at else scope
 
 
 class Capabilities:
@@ -55,6 +57,7 @@ class Capabilities:
         self._outfit = outfit
         self._journal = Journal(caller.desk, outfit.locks, caller.uid, caller.occurrence, caller.limits)
         self.ai_calls = AiCalls(runtime, command.callee.path, flow.revision.plan.flow, self._journal, outfit)
+        self._reached: set[Site] = set()
         self._loops = loops_around(command.callee.path.removeprefix(command.run.instant_at), flow)
 
     async def step(self, name: object, args: object, fn: Callable[..., object], key: object) -> Any:
@@ -160,7 +163,8 @@ class Capabilities:
             "key": site.key,
         }
         about |= {"scope": site.scope}
-        revises = False
+        revises, reached = False, site in self._reached
+        self._reached.add(site)
 
         async def on_verdict(verdict: Verdict, found: Entry, replayed: bool) -> None:
             nonlocal revises
@@ -180,7 +184,7 @@ class Capabilities:
 
         outcome = await self._journal.perform(effect, on_verdict)
         result = encode(outcome.result if effect.outside else _told(outcome))
-        note = "With no key, this round of the Until revises what an earlier one did." if revises else None
+        note = _REVISES_ROUND if revises else _REVISES_CALL if reached and not outcome.replayed else None
         shown = msgspec.Raw(result) if len(result) <= INLINE_BYTES else None
         await tell("effect.done", about | {"replayed": outcome.replayed, "result": shown, "note": note})
         return outcome._replace(result=decode(encode(outcome.result)))
@@ -205,6 +209,9 @@ class Capabilities:
                 f'The decide of {name!r} gave no verdict. Return Verdict("new"), Verdict("duplicate", of=…) '
                 'or Verdict("token", of=…).',
             )
+        if verdict.kind != "new" and verdict.of is None:
+            message = f'The decide of {name!r} says "{verdict.kind}", and not of what. Give it of=….'
+            raise CtrlflowError("invalid-effect", message)
         of = self._data(verdict.of, f"The verdict of {name}")
         if len(encode(of)) > INLINE_BYTES:
             message = f"The verdict of {name!r} is over {INLINE_BYTES:,} bytes. Name the thing by its id."

@@ -10,6 +10,7 @@ from ctrlflow.ports.store import Deposed, Lease, Store, Transaction
 
 _MOST_TOGETHER = 200
 _MOST_BYTES = 16 * 1024 * 1024
+_WORD_BYTES = 1024  # a word's row takes as long to write as so many bytes of a record
 
 
 class _Request(NamedTuple):
@@ -63,6 +64,7 @@ class Clerk:
             batch.append(self._waiting.popleft())
             keys |= own
             size += sum(len(record.data) for record in request.transaction.records)
+            size += _WORD_BYTES * (len(request.transaction.words) + len(request.transaction.unworded))
         return batch
 
     async def _commit(self, batch: list[_Request]) -> None:

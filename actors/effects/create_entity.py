@@ -12,6 +12,7 @@ from ctrlflow.actors.effects.journal import Effect, Pass
 from ctrlflow.actors.effects.merging import defused, filled, with_block, with_own_text
 from ctrlflow.actors.effects.sites import Site, digest
 from ctrlflow.definitions.capabilities import CreateEntity
+from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.facts import timestamp
 from ctrlflow.definitions.verdicts import Verdict
 
@@ -55,6 +56,13 @@ class Creation:
         of_run = digest((self._site.id, verdict.of))
         id = await draft.get(_OF_RUN, of_run, str) if verdict.kind == "token" else draft.entry.memory
         if id and (before := await draft.get(ENTITY, id, Entity)):
+            if before.type != self._given.type:
+                raise CtrlflowError(
+                    "invalid-effect",
+                    f"create_entity {self._given.name!r} has made or matched {id} in this scope, and now "
+                    f"asks for the type {self._given.type}. Give it another name or key, to make one of "
+                    "those too.",
+                )
             entity, action = self._revised(before)
             self._save(draft, entity, before, action)
         else:

@@ -22,6 +22,7 @@ class Desks:
     def __init__(self, around: Surroundings) -> None:
         self.around = around
         self.clerk = Clerk(around.store)
+        self.aside = around.store.aside()  # for searches, which may be long
         # For a call that belongs to no stored run. Whoever has such calls sets it.
         self.current_host: Callable[[], Awaitable[Host]] | None = None
 
@@ -46,7 +47,7 @@ class _HostedDesk:
         return await self._read(partial(self._store.ranked, kind, place, ranks))
 
     async def with_words(self, shelf: str, words: Sequence[str], before: str | None, most: int) -> list[str]:
-        return await self._read(partial(self._store.with_words, shelf, words, before, most))
+        return await self._read(partial(self._desks.aside.with_words, shelf, words, before, most))
 
     async def members(self, group: str) -> list[str]:
         return await self._read(partial(members_of, group, self._store))

@@ -1,6 +1,5 @@
 """Entities: tickets and other records, of which a site makes one however often it is reached."""
 
-from itertools import islice
 from typing import Any
 
 import msgspec
@@ -28,6 +27,7 @@ class Entity(msgspec.Struct, rename="camel", omit_defaults=True):
     run: str  # that made it
     site: str
     own_text: str | None = None  # what its site last gave as the body
+    version: int = 0  # 1 once it is saved, and one more with each change
 
     def shown(self) -> dict[str, Any]:
         return {
@@ -37,7 +37,7 @@ class Entity(msgspec.Struct, rename="camel", omit_defaults=True):
         }
 
     def words(self) -> dict[str, None]:
-        return dict.fromkeys(islice(words_of((self.fields, (self.body or "")[:2000])), _WORDS_KEPT))
+        return words_of((self.fields, (self.body or "")[:2000]), _WORDS_KEPT)
 
 
 def shelf_of(type: str) -> str:
@@ -57,6 +57,7 @@ def save(
     if encode(entity) == encode(before):  # to Python, 1 and true are equal
         return
     check_size((entity.fields, entity.body), f"The entity {entity.id}", limits)
+    entity.version += 1
     entity.updated_at, rank = timestamp(now), f"{entity.number:012}"
     draft.put(ENTITY, entity.id, entity, entity.type, rank)
     draft.reword(shelf_of(entity.type), rank, before.words() if before else (), entity.words())
@@ -66,5 +67,11 @@ def save(
         "number": entity.number,
         "fields": entity.fields,
         "body": entity.body,
+        "version": entity.version,
+        "changed": _changed(before.fields if before else {}, entity.fields),
     }
     draft.post(ENTITY, entity.id, Tell(what, data | by))
+
+
+def _changed(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
+    return [name for name in before | after if encode(before.get(name)) != encode(after.get(name))]

@@ -6,8 +6,9 @@ that it read. So a crash, a lost race and a lost reply all lead to the same thin
 
 import asyncio
 import secrets
-from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import msgspec
@@ -26,6 +27,7 @@ SITE = "site"
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.005, 0.25
 
 _releases: set[asyncio.Task[None]] = set()  # the event loop keeps no task alive
+_around = ContextVar[tuple["_Call", ...]]("around", default=())  # the calls whose `act` this code is part of
 
 
 class Decided(msgspec.Struct, frozen=True):
@@ -45,7 +47,18 @@ class Entry(msgspec.Struct, omit_defaults=True):
     holder: tuple[int, str] | None = None  # the epoch and the token of the call whose turn it is
     decided: Decided | None = None
     acted: Acted | None = None
+    begun: str | None = None  # the hash of an act on the outside whose result has not come
+    in_doubt: bool = False  # that act has not faulted either, so the outside may no longer be as `acted` says
+    acts: int = 0  # how many different ones were begun
     memory: str | None = None  # written once: the entity that it made or matched
+
+    def has_done(self, hash: str) -> bool:
+        return self.acted is not None and self.acted.hash == hash and not self.in_doubt
+
+    def begin(self, hash: str) -> None:
+        self.acted = None if self.in_doubt else self.acted
+        self.acts += self.begun != hash
+        self.begun, self.in_doubt = hash, True
 
 
 class Pass(Draft):
@@ -96,14 +109,23 @@ class Journal:
     ) -> Outcome:
         """`on_verdict` is told once that is committed: with the entry before, and whether that had it."""
         call = _Call(self, effect, on_verdict)
+        if any(outer.acting_at == effect.site for outer in _around.get()):
+            raise CtrlflowError(
+                "invalid-effect",
+                f"{effect.site.capability} {effect.site.name!r} is called from within itself, and would wait "
+                "for its own turn. Give the inner call another name or key.",
+            )
         async with AsyncExitStack() as stack:
             await call.wait(stack.enter_async_context(self.locks.hold(effect.site.id)))
+            stack.enter_context(call.turn())
             try:
                 while not (outcome := await call.next_pass()):
                     pass
-            except BaseException:
+            except BaseException as error:
                 if call.holder:  # in a task, since this one may be cancelled again
-                    _releases.add(task := asyncio.create_task(call.end_turn(call.holder)))
+                    _releases.add(
+                        task := asyncio.create_task(call.end_turn(call.holder, isinstance(error, Exception)))
+                    )
                     task.add_done_callback(_releases.discard)
                     if not call.late:
                         await asyncio.wait([task], timeout=1)
@@ -129,6 +151,16 @@ class _Call:
         self._acted: Acted | None = None
         self.holder: tuple[int, str] | None = None  # once it has tried to claim the site
         self.late: tuple[str, Callable[[], Awaitable[Any]]] | None = None  # with the act's hash
+        self.acting_at: Site | None = None
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        _around.set((*(outer for outer in _around.get() if outer.acting_at), self))
+        self.acting_at = self._effect.site
+        try:
+            yield
+        finally:
+            self.acting_at = None
 
     async def wait(self, turn: Awaitable[None]) -> None:
         try:
@@ -143,7 +175,7 @@ class _Call:
                 f"{setting('max_site_wait_ms')}.",
             ) from None
 
-    async def end_turn(self, holder: tuple[int, str]) -> None:
+    async def end_turn(self, holder: tuple[int, str], faulted: bool) -> None:
         """An act that goes on keeps the turn, and its result is journaled: else the next would repeat it."""
         if self.late:
             with suppress(Fault, CtrlflowError):
@@ -151,7 +183,7 @@ class _Call:
                 self._acted = Acted(hash, await result(), self._journal.run, self._journal.occurrence)
                 while not await self.next_pass():
                     pass
-        await release(self._journal.desk, self._id, holder)
+        await release(self._journal.desk, self._id, holder, faulted and not self._acted)
 
     async def next_pass(self) -> Outcome | None:
         async with AsyncExitStack() as stack:
@@ -170,18 +202,20 @@ class _Call:
             entry.decided, self._decided = Decided(self._decide_hash, await effect.decide(draft)), True
         verdict = entry.decided.verdict if entry.decided else Verdict("new")
         hash = digest((effect.args, verdict.kind, verdict.of))
-        undone = not (entry.acted and entry.acted.hash == hash)
+        undone = not entry.has_done(hash)
         mine = found.holder is not None and found.holder == self.holder and entry.decided == found.decided
         if undone and (draft.dear or (effect.outside and not effect.private and not mine)):
             self.holder = entry.holder = self.holder or (
                 await self._journal.desk.epoch(),
                 secrets.token_hex(8),
             )
+            if effect.outside:
+                entry.begin(hash)
             if await self._commit(draft):
                 await self._tell(verdict, found)
             return None
         if undone:
-            entry.acted = await self._act(draft, verdict, hash)
+            entry.acted, entry.begun, entry.in_doubt = await self._act(draft, verdict, hash), None, False
         entry.holder = None
         if entry != found and not await self._commit(draft):
             return None
@@ -193,11 +227,10 @@ class _Call:
     async def _act(self, draft: Pass, verdict: Verdict, hash: str) -> Acted:
         """What has been done outside is not done again for the sake of its commit."""
         if not (self._effect.outside and self._acted and self._acted.hash == hash):
-            before = draft.entry.acted
-            # With the act before it, so that going back to earlier arguments is an act of its own.
-            key = digest((self._id, hash, before and (before.hash, before.occurrence)))
+            # With its number, so that going back to earlier arguments is an act of its own.
+            key = digest((self._id, hash, draft.entry.acts))
             try:
-                result = await self._effect.act(draft, replace(verdict, key=key))
+                result = await self._effect.act(draft, replace(verdict, idempotency_key=key))
             finally:
                 self.late = (hash, draft.late) if draft.late else None
             self._acted = Acted(hash, result, self._journal.run, self._journal.occurrence)
@@ -216,15 +249,17 @@ class _Call:
         return entry.holder is not None and await self._journal.desk.is_live(entry.holder[0])
 
 
-def claims_in(writes: Writes) -> list[tuple[str, tuple[int, str]]]:
-    sites = (record for record in writes.records.values() if record.kind == SITE)
-    return [(record.key, holder) for record in sites if (holder := read_record(record, Entry).holder)]
+def holders_in(writes: Writes) -> dict[str, tuple[int, str] | None]:
+    """By site."""
+    return {
+        each.key: read_record(each, Entry).holder for each in writes.records.values() if each.kind == SITE
+    }
 
 
-async def release(desk: Desk, site: str, holder: tuple[int, str]) -> None:
+async def release(desk: Desk, site: str, holder: tuple[int, str], faulted: bool = False) -> None:
     """End a turn that was cut short. That of an epoch which has ended needs no ending."""
     with suppress(Fault, CtrlflowError):
         await desk.commit(Writes())  # which waits for a claim that is still being committed
         while (entry := await (draft := Draft(desk)).get(SITE, site, Entry)) and entry.holder == holder:
-            draft.put(SITE, site, replace(entry, holder=None))
+            draft.put(SITE, site, replace(entry, holder=None, in_doubt=entry.in_doubt and not faulted))
             await desk.commit(draft.writes)

@@ -30,7 +30,7 @@ _INSTRUCTION = (
 async def shortlist(desk: Desk, given: CreateEntity) -> list[Entity]:
     """The latest, and those that share its rarest words. It costs the same among any number."""
     scores = Counter[str]()
-    for word in islice(words_of((given.fields, (given.body or "")[:2000])), _WORDS_ASKED):
+    for word in words_of((given.fields, (given.body or "")[:2000]), _WORDS_ASKED):
         ranks = await desk.with_words(shelf_of(given.type), [word], None, _PER_WORD)
         scores.update(dict.fromkeys(ranks, _PER_WORD // len(ranks)) if ranks else {})
     best = [rank for rank, _ in scores.most_common(SHORTLIST - _LATEST)]
@@ -56,9 +56,9 @@ async def match(
         return Verdict("new", reason=f"The model failed with {cause}, so no match is assumed.")
     named = reply.strip() if isinstance(reply, str) else None
     if named in [each.id for each in candidates]:
-        return Verdict("duplicate", named, f"The model matched it among {len(candidates)} candidates.")
+        return Verdict("duplicate", named, f"The model matched it, from a shortlist of {len(candidates)}.")
     if named and named.lower().rstrip(".") == "none":
-        return Verdict("new", reason=f"The model matched none of {len(candidates)} candidates.")
+        return Verdict("new", reason=f"The model matched none on a shortlist of {len(candidates)}.")
     return Verdict("new", reason=f"The model's reply, {shorten(ascii(reply))}, is not the id of a candidate.")
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from ctrlflow.actors.delivery.routes import routes_for
 from ctrlflow.actors.effects.caller import Caller
 from ctrlflow.actors.effects.drafts import Desk, Draft
 from ctrlflow.actors.effects.journal import Effect, Pass
@@ -22,6 +23,7 @@ ALL_NOTIFICATIONS = "notifications"  # their ids, all listed under this one name
 class Notification(msgspec.Struct, rename="camel"):
     id: str
     recipient: str
+    account: str  # the recipient, in the one spelling
     topic: str
     title: str
     body: str | None
@@ -44,6 +46,7 @@ def notification_of(notice: Notice, started_at: int, now: int) -> Notification:
     return Notification(
         notice.notification_id(bucket),
         notice.recipient,
+        notice.account,
         notice.topic,
         notice.title,
         notice.body,
@@ -53,11 +56,10 @@ def notification_of(notice: Notice, started_at: int, now: int) -> Notification:
     )
 
 
-async def send(
-    draft: Draft, desk: Desk, account: str, notification: Notification, channels: Channels | None
-) -> None:
+async def send(draft: Draft, desk: Desk, notification: Notification, channels: Channels | None) -> None:
     """With the intent to deliver it on each outside channel, which that channel's actor takes from there."""
     id, rank = notification.id, f"{notification.sent_at}{notification.id}"
+    account = notification.account
     draft.put(NOTIFICATION, id, notification, account, rank)
     draft.put(ALL_NOTIFICATIONS, rank, id, ALL_NOTIFICATIONS, rank)
     draft.post(NOTIFICATION, account, Tell("sent", notification.shown()))
@@ -71,12 +73,12 @@ async def send(
 async def _channels_of(
     account: str, exclude: Collection[str], desk: Desk, channels: Channels | None
 ) -> list[str]:
-    if not channels:
+    if not (routes := await routes_for(channels, desk)):
         return []
     accounts = {account, *(await desk.members(account) if account.startswith("group:") else ())} - set(
         exclude
     )
-    return [name for name, channel in channels.by_name.items() if not accounts.isdisjoint(channel.recipients)]
+    return [name for name, recipients in routes.items() if not accounts.isdisjoint(recipients)]
 
 
 class Sending:
@@ -110,5 +112,5 @@ class Sending:
             # Another run may have been at the site since this step sent it and was cut off.
             return {"id": sent.id, "action": "sent" if sent.occurrence == self._own else "skipped"}
         notification.run, notification.occurrence = self._caller.run, self._own
-        await send(draft, self._caller.desk, self._given.account, notification, self._channels)
+        await send(draft, self._caller.desk, notification, self._channels)
         return {"id": notification.id, "action": "sent"}

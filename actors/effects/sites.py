@@ -35,9 +35,14 @@ def own_scope(uid: str) -> str:
     return f"run:{uid}"
 
 
-def called_scope(scope: str, path: str) -> str:
-    """That of the flow which is called at this path, in whichever attempt."""
-    return f"call:{digest((scope, ATTEMPT.sub('', path)))}"
+def called_scope(scope: str, way: str) -> str:
+    """That of the flow which is called by this way, in whichever attempt."""
+    return f"call:{digest((scope, ATTEMPT.sub('', way)))}"
+
+
+def way_to(path: str, key: str | None) -> str:
+    """A call's key stands for its items and rounds, whose numbers change with the data."""
+    return path if key is None else _ROUND_OR_ITEM.sub(r"\1", path) + f"={digest(key)}"
 
 
 def loops_around(path: str, flow: "Flow") -> set[type]:

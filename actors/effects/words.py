@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
+MOST_WORDS = 10_000  # each is a row, and they are written in one commit
 _LONGEST = 40
 _UNSPACED = (
     "\u0e00-\u0eff\u1000-\u1049\u1780-\u17d3"  # Thai, Lao, Burmese, Khmer
@@ -15,9 +16,15 @@ _WORD = re.compile(rf"([{_UNSPACED}]+)|(?:(?![{_UNSPACED}_])[\w\u0900-\u0963\u09
 _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u0640\u064b-\u065f\u0670]")
 
 
-def words_of(data: object) -> dict[str, None]:
-    """Those of its strings and numbers, once each and in order, whatever their case and accents."""
-    return {word: None for text in _texts(data) for word in _split(text)}
+def words_of(data: object, most: int = MOST_WORDS) -> dict[str, None]:
+    """The first of its strings and numbers, once each and in order, whatever their case and accents."""
+    words: dict[str, None] = {}
+    for text in _texts(data):
+        for word in _split(text):
+            words[word] = None
+            if len(words) == most:
+                return words
+    return words
 
 
 def _texts(data: object) -> Iterator[str]:

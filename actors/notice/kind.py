@@ -74,7 +74,7 @@ class NoticeKind:
             notification = notification_of(notify.notice, at, self._clock.now())
             notification.exclude = notify.exclude
             while not await (draft := Draft(desk)).get(NOTIFICATION, notification.id, Notification):
-                await send(draft, desk, notify.notice.account, notification, self._outfit.channels)
+                await send(draft, desk, notification, self._outfit.channels)
                 if await desk.commit(draft.writes):
                     break
         except Exception as error:

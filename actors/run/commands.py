@@ -22,6 +22,7 @@ class Identity(msgspec.Struct, frozen=True, gc=False):
     key_root: str = ""  # a child run's
     scope: str | None = None  # unless it is the run's own
     instant_at: str = ""  # the path of the innermost call to an instant flow that lies between
+    instant_way: str = ""  # that path, with the calls' keys in place of their items and rounds
 
     def in_generation(self, root: str) -> str:
         return f"{root}/{self.generation}" if self.generation else root

@@ -1,8 +1,9 @@
 """What a run's waits ask of other actors: children, claims, limits and its task space."""
 
-from ctrlflow.actors.effects.sites import called_scope, own_scope
+from ctrlflow.actors.effects.sites import called_scope, own_scope, way_to
 from ctrlflow.actors.host.actor import Turn
 from ctrlflow.actors.run.commands import Ambit, Identity
+from ctrlflow.actors.run.inputs import call_key
 from ctrlflow.actors.run.keys import idempotency_key
 from ctrlflow.actors.run.state import (
     Calling,
@@ -33,7 +34,8 @@ class Errands:
     def call(self, child: str, statement: CallFlow, frame: Frame, ambit: Ambit, undos: Undos | None) -> None:
         caller, depth = self._caller(frame.number), self._header.call_depth + 1
         key_root = idempotency_key(self._run, ambit, frame.path)
-        scope = called_scope(self._run.scope or own_scope(self._run.uid), frame.path)
+        way = way_to(frame.path, call_key(statement, frame))
+        scope = called_scope(self._run.scope or own_scope(self._run.uid), way)
         call = Call(
             statement.flow,
             statement.profile,

@@ -11,21 +11,25 @@ from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.facts import timestamp
 from ctrlflow.definitions.limits import LONGEST_TEXT
 from ctrlflow.definitions.paths import Missing, describe, find, whole_number
-from ctrlflow.definitions.plan import MAX_DURATION_MS, ExternalJob, InputRef, Timeout
+from ctrlflow.definitions.plan import MAX_DURATION_MS, CallFlow, ExternalJob, InputRef, Timeout
 from ctrlflow.definitions.values import Value, decode
 
 _split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
-def signal_key(given: str | InputRef, frame: Frame) -> str:
+def signal_key(given: str | InputRef, frame: Frame, name: str = "signalKey") -> str:
     if isinstance(given, str):
         return given
-    found = _find(given, "signalKey", frame)
+    found = _find(given, name, frame)
     key = str(number) if (number := whole_number(found)) is not None else found
     if isinstance(key, str) and 0 < len(key) <= LONGEST_TEXT and "\0" not in key:
         return key
     remedy = f"Give a whole number, or a string of 1 to {LONGEST_TEXT:,} characters with no NUL."
-    raise _invalid(given, "signalKey", frame, f"it is {describe(found)}", remedy)
+    raise _invalid(given, name, frame, f"it is {describe(found)}", remedy)
+
+
+def call_key(call: CallFlow, frame: Frame) -> str | None:
+    return None if call.key is None else signal_key(call.key, frame, "key")
 
 
 def duration(given: int | InputRef, name: str, least: int, frame: Frame) -> int:

@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ctrlflow.actors.effects.sites import way_to
 from ctrlflow.actors.host.actor import Stop, Turn
 from ctrlflow.actors.host.stopping import UNWANTED, stop_task
 from ctrlflow.actors.run.code import cancelled_by_code
@@ -80,7 +81,10 @@ class _Driver:
         self._perform = perform
         self._clock = clock
         header, turn = Header(call_depth=call.call_depth + (call.callee.path != WHOLE_CALL)), Turn()
-        run = replace(call.run, instant_at=call.callee.path) if call.callee.path else call.run
+        run, path = call.run, call.callee.path
+        if path:
+            way = run.instant_way + way_to(path.removeprefix(run.instant_at), call.callee.key)
+            run = replace(run, instant_at=path, instant_way=way)
         self._interpreter = Interpreter(
             run, call.ambit, program, header, turn, Signals(turn), Undone(turn, call.lent), limits
         )

@@ -59,6 +59,7 @@ class Callee(msgspec.Struct, gc=False):
     target: Code | str
     path: str
     role: Literal["step", "predicate", "selector"] = "step"
+    key: str | None = None  # of a CallFlow
 
 
 class Context:

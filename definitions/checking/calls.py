@@ -10,7 +10,12 @@ _EXAMPLE = '"instant-ctrl-flow://shop.Quote"'
 
 
 def call_flow(id: str, reader: Reader, scope: Scope) -> plan.CallFlow | None:
-    into = reader.literal("into")
+    into, key = reader.literal("into"), reader.input_ref("key")
+    if key is None and reader.value("key") is not None:
+        remedy = 'Take it from the item, as in key = "input://id".'
+        reader.report.error(
+            reader.place("key"), "invalid-attribute", "The key is the same for every call", remedy
+        )
     call = read_flow_ref(reader)
     if call is None:
         return None
@@ -25,7 +30,7 @@ def call_flow(id: str, reader: Reader, scope: Scope) -> plan.CallFlow | None:
         reader.report.unavailable(place, f"a call to {a(tag)}", f"Call {RUNNABLE}.")
     else:
         scope.calls.append(call)
-        return plan.CallFlow(id, flow, target.profile, into)
+        return plan.CallFlow(id, flow, target.profile, into, key)
     return None
 
 

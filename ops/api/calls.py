@@ -197,10 +197,18 @@ class Calls:
         )
 
     async def edit_entity(
-        self, id: str, fields: object, body: str | None, append: str | None, who: str | None
+        self,
+        id: str,
+        fields: object,
+        body: str | None,
+        append: str | None,
+        who: str | None,
+        if_version: int | None,
     ) -> Json:
         raw = to_value(fields or {}, "The fields", self._limits, "invalid-request").raw
-        return await self.call("entity.edit", id=id, fields=raw, body=body, append=append, **{"as": who})
+        return await self.call(
+            "entity.edit", id=id, fields=raw, body=body, append=append, ifVersion=if_version, **{"as": who}
+        )
 
     async def signal(
         self, run: str, kind: str, key: str, payload: object, fault: object, token: str | None, id: str | None

@@ -48,6 +48,12 @@ class Entities:
         await self._courier.attend(None)
         while True:
             before = await self._find(draft := Draft(self._store), request.id)
+            if request.if_version not in (None, before.version):
+                raise CtrlflowError(
+                    "entity-changed",
+                    f"{before.id} is at version {before.version}, and not {request.if_version}. "
+                    "Read it again, and edit what it is now.",
+                )
             entity = _edited(before, request)
             save(
                 draft,

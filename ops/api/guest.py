@@ -21,6 +21,7 @@ OWNER = "owner"
 APPLICATION = "application"
 
 _FINISH_S = 2.0  # how long a client that is done goes on starting steps for its runs
+_DELIVER_S = 60.0  # and on sending to outside channels
 _LOOK_EVERY_S = 0.1
 _MOST_MOVED_AT_ONCE = 500
 _HURRIED_GRACE_S = 1.0
@@ -117,7 +118,7 @@ class GuestCourier:
         return True
 
     async def _join(self) -> Worker:
-        kinds = make_kinds(self._settings, self._around, None, self._stack).all
+        kinds = (await make_kinds(self._settings, self._around, None, self._stack)).all
         worker = Worker("guest", kinds, replace(self._settings.timing, sweep_s=0.05), self._around)
         self._running = await self._stack.enter_async_context(working(worker))
         self._stack.push_async_exit(self._finish)
@@ -145,8 +146,18 @@ class GuestCourier:
         try:
             while not hurried and time() < began + _FINISH_S and not await self._is_at_rest():
                 await asyncio.sleep(poll_interval(time() - began))
+            while not hurried and time() < began + _DELIVER_S and await self._is_delivering():
+                await asyncio.sleep(poll_interval(time() - began))
         finally:
             self._worker.stop(_HURRIED_GRACE_S if hurried else _PATIENT_GRACE_S)
+
+    async def _is_delivering(self) -> bool:
+        if not any(
+            kind in ("notice", "delivery")
+            for kind, _ in await self._around.store.automatic_mail(_MOST_MOVED_AT_ONCE)
+        ):
+            return False
+        return await self._attend(NO_FAMILY)
 
     async def _is_at_rest(self) -> bool:
         """The runs are looked at twice, since a Fact may pass from one to another between two reads."""

@@ -59,9 +59,13 @@ class Notifications:
 
     async def settle(self, request: requests.SettleDelivery) -> object:
         around, delivery = self._around, await self._delivery(request.id)
-        if delivery["status"] not in ("unknown", "failed"):
+        if delivery["status"] not in ("unknown", "failed") and (delivery["status"], request.outcome) != (
+            "queued",
+            "skipped",
+        ):
             message = (
-                f"The delivery {request.id} is {delivery['status']}. Settle one that is unknown or failed."
+                f"The delivery {request.id} is {delivery['status']}. Settle one that is unknown or failed, "
+                "or skip a queued one."
             )
             raise CtrlflowError("delivery-settled", message)
         body = Settle(request.id, request.outcome)

@@ -116,6 +116,7 @@ class EditEntity(ById, frozen=True):
     fields: dict[str, Any] = {}  # a null removes one
     body: str | None = None
     append: str | None = None
+    if_version: int | None = msgspec.field(default=None, name="ifVersion")
     who: Text | None = msgspec.field(default=None, name="as")
 
 

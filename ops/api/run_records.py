@@ -66,5 +66,4 @@ def _note(event: Json, nodes: dict[str, str], calls: dict[object, Json]) -> None
         nodes[data["fault"]["path"]] = "failed"
     elif what == "ai.called":  # one that the journal gave again was paid for only once
         told = {name: value for name, value in data.items() if name not in ("call", "replayed")}
-        paid_once = not data["faultCode"] and data["operation"] != "match"
-        calls.setdefault(data["call"] if paid_once else event["seq"], told | {"at": event["time"]})
+        calls.setdefault(event["seq"] if data["faultCode"] else data["call"], told | {"at": event["time"]})

@@ -39,6 +39,7 @@ async def show(given: Namespace, out: Output) -> int:
     Argument("--fields", "those to set, and null for those to remove: JSON, @file or -", metavar="J"),
     Argument("--body", "the whole new body", metavar="TEXT", type=text),
     Argument("--append", "text to add at the body's end", metavar="TEXT", type=text),
+    Argument("--if-version", "refuse if it has changed since this version", metavar="N", type=int),
     Argument("--as", "who does it, for its Fact", metavar="WHO", dest="who", type=text),
 )
 async def edit(given: Namespace, out: Output) -> int:
@@ -49,12 +50,17 @@ async def edit(given: Namespace, out: Output) -> int:
     if not isinstance(fields, dict):
         raise WrongUsage('--fields is no object. Give one such as {"status": "closed"}.')
     async with connect_to_existing(settings, out) as calls:
-        entity = await calls.edit_entity(given.id, fields, given.body, given.append, given.who)
+        entity = await calls.edit_entity(
+            given.id, fields, given.body, given.append, given.who, given.if_version
+        )
     out.answer(entity, _described(entity))
     return FINE
 
 
 def _described(entity: Json) -> str:
-    head = one_line(f"{entity['id']}, made by the run {entity['run']}, last changed {entity['updatedAt']}")
+    head = one_line(
+        f"{entity['id']}, made by the run {entity['run']}, version {entity['version']} of "
+        f"{entity['updatedAt']}"
+    )
     fields = [f"  {one_line(name)}: {as_json(value)}" for name, value in entity["fields"].items()]
     return "\n".join([head, *fields, *(["", entity["body"]] if entity["body"] else [])])

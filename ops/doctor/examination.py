@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 from msgspec.structs import replace
 
 from ctrlflow.definitions.errors import CtrlflowError
-from ctrlflow.ops.doctor import broker_checks, machine_checks, store_checks, worker_checks
+from ctrlflow.ops.doctor import broker_checks, machine_checks, outside_checks, store_checks, worker_checks
 from ctrlflow.ops.doctor.finding import Finding, Findings, refused
 from ctrlflow.ops.settings import Settings
 from ctrlflow.ops.wiring import open_database, refuse_if_moved, sqlite_path
@@ -47,6 +47,8 @@ async def examine(settings: Settings) -> AsyncGenerator[Finding, None]:
             else reach and worker_checks.dead_letters(reach),
             "clock": store and store_checks.clock(store),
             "runs": store and store_checks.runs(store, settings.limits),
+            "channels": outside_checks.channels(settings, store),
+            "model": outside_checks.model(settings),
         }
         for check, findings in checks.items():
             if findings:

@@ -6,8 +6,8 @@ from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 
-from ctrlflow.actors.effects.drafts import Desk
-from ctrlflow.actors.effects.journal import claims_in, release
+from ctrlflow.actors.effects.drafts import Desk, Writes
+from ctrlflow.actors.effects.journal import holders_in, release
 from ctrlflow.definitions.faults import Fault
 
 
@@ -63,12 +63,14 @@ class Attendant:
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
         self._claims: set[tuple[str, tuple[int, str]]] = set()
+        self._held: set[str] = set()
+        self.out_of_turn = asyncio.Event()
+        self.out_of_turn.set()
 
     async def answer(self, request: Request) -> Response:
-        if request.method == "commit":
-            self._claims.update(claims_in(*request.arguments))
+        method = self._commit if request.method == "commit" else getattr(self._desk, request.method)
         try:
-            return Response(request.ticket, await getattr(self._desk, request.method)(*request.arguments))
+            return Response(request.ticket, await method(*request.arguments))
         except Fault as fault:
             return Response(request.ticket, None, (fault.code, fault.message))
         except Exception as error:
@@ -77,3 +79,19 @@ class Attendant:
     async def close(self) -> None:
         for site, holder in self._claims:
             await release(self._desk, site, holder)
+
+    async def _commit(self, writes: Writes) -> bool:
+        holders, committed = holders_in(writes), False
+        self._claims.update((site, holder) for site, holder in holders.items() if holder)
+        claimed = {site for site, holder in holders.items() if holder} - self._held
+        self._hold(self._held | claimed)
+        try:
+            committed = await self._desk.commit(writes)
+        finally:
+            ended = {site for site, holder in holders.items() if not holder}
+            self._hold(self._held - (ended if committed else claimed))
+        return committed
+
+    def _hold(self, sites: set[str]) -> None:
+        self._held = sites
+        self.out_of_turn.clear() if sites else self.out_of_turn.set()

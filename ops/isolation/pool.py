@@ -67,7 +67,14 @@ class Cell:
                 raise
         finally:
             del self._calls[number]
-            self._do(self._attendants.pop(number).close())
+            self._do(self._see_off(number))
+
+    async def _see_off(self, number: int) -> None:
+        """A cancelled act may go on in its thread, and keeps its turn at its site for so long."""
+        out_of_turn = asyncio.create_task(self._attendants[number].out_of_turn.wait())
+        await asyncio.wait([out_of_turn, self.life], return_when=asyncio.FIRST_COMPLETED)
+        out_of_turn.cancel()
+        await self._attendants.pop(number).close()
 
     def _do(self, errand: Coroutine[Any, Any, None]) -> None:
         self._errands.add(task := asyncio.create_task(errand))
@@ -121,8 +128,8 @@ class Cell:
         await asyncio.wait_for(receive(reader), _START_S)
         self._ready.set_result(writer)
         used_at = time()
-        while self._calls or time() < used_at + _IDLE_S:
-            if self._calls:
+        while self._attendants or time() < used_at + _IDLE_S:
+            if self._attendants:
                 used_at = time()
             answer = await self._next_answer(reader)
             if isinstance(answer, Request):

@@ -1,7 +1,9 @@
 """Outside channels by Apprise, which knows mail, webhooks and a hundred chat services by their URLs."""
 
 import asyncio
+import time
 from collections.abc import Mapping
+from urllib.parse import parse_qs
 
 import apprise
 
@@ -10,12 +12,10 @@ from ctrlflow.ports.channel import Channel, Sent
 from ctrlflow.ports.runners.threads import Threads
 
 _SEND_S = 60.0
+_SOCKET_S = 50.0  # Apprise's own 4 s would give up on a service that is only slow
 _MOST_THREADS = 64
 # Apprise does not tell these apart but in its own words, which may hold the address and with it a password.
-_FAILED = (
-    "The service refused it, could not be reached, or was slow to answer, in which case it may have arrived. "
-    "Try its url with `apprise -vv`."
-)
+_FAILED = "The service refused it, or could not be reached. Try its url with `apprise -vv`."
 
 
 class AppriseChannels:
@@ -44,8 +44,23 @@ class AppriseChannels:
         title = " ".join(title.split()) or "(no title)"
         # With a time limit of its own, Apprise sends on a thread that the process waits for at exit.
         service = apprise.Apprise(url, asset=apprise.AppriseAsset(service_timeout=0))
+        patience_s, began = _patience_of(service[0], url), time.monotonic()
         with service.notify(body or title, title, body_format=apprise.NotifyFormat.TEXT) as result:
-            return Sent("delivered") if result else Sent("failed", _FAILED)
+            if result:
+                return Sent("delivered")
+        if time.monotonic() - began >= patience_s:
+            return Sent("unknown", f"The service had not answered after {patience_s:g} s.")
+        return Sent("failed", _FAILED)
+
+
+def _patience_of(service: apprise.NotifyBase, url: str) -> float:
+    """Sets the time limits that the url leaves open."""
+    given = parse_qs(url.partition("?")[2])
+    if "rto" not in given:
+        service.socket_read_timeout = _SOCKET_S
+    if "cto" not in given:
+        service.socket_connect_timeout = _SOCKET_S
+    return min(service.socket_read_timeout, service.socket_connect_timeout)
 
 
 def _fault_of(url: str) -> str | None:

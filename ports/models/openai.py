@@ -11,7 +11,7 @@ import openai
 
 from ctrlflow.definitions.diagnostics import shorten
 from ctrlflow.definitions.faults import Fault
-from ctrlflow.ports.model import Reply
+from ctrlflow.ports.model import Reply, UnusableReply
 from ctrlflow.ports.models.extraction import Extraction
 from ctrlflow.ports.models.prompts import messages_of
 from ctrlflow.ports.models.secrecy import Secrecy
@@ -75,13 +75,18 @@ class OpenAiModel:
         )
         choice, usage = completion.choices[0], completion.usage or _Usage()
         output = self._secrecy.of_answer(choice.message.content or "")
+        answered_by = shorten(self._secrecy.of_answer(completion.model or model))
+        cut_off = choice.finish_reason == "length"
+        reply = Reply(output, answered_by, usage.prompt_tokens, usage.completion_tokens, cut_off)
         if not output.strip():
             cause = choice.message.refusal or f"it ended with {choice.finish_reason}"
-            raise Fault("model-reply-invalid", f"The model gave no text: {self._quoted(cause)}.")
-        if extraction:
-            output = extraction.read(output, cut_off=choice.finish_reason == "length")
-        answered_by = shorten(self._secrecy.of_answer(completion.model or model))
-        return Reply(output, answered_by, usage.prompt_tokens, usage.completion_tokens)
+            raise UnusableReply(f"The model gave no text: {self._quoted(cause)}.", reply)
+        try:
+            return reply._replace(output=extraction.read(output, cut_off)) if extraction else reply
+        except Fault as fault:
+            if fault.code != "model-reply-invalid":
+                raise
+            raise UnusableReply(fault.message, reply) from None
 
     async def close(self) -> None:
         await self._client.close()
@@ -121,6 +126,8 @@ class OpenAiModel:
             message = f"The model's server answered {status}. Check CTRLFLOW_AI_API_KEY."
             return Fault("model-refused", message, retryable=False)
         said = f"The model's server answered {status}: {self._quoted(error.message)}"
+        if status == 404:
+            said += " Check CTRLFLOW_AI_MODEL, and that CTRLFLOW_AI_URL ends as in /v1."
         if status != 429 and status < 500 and status not in _PASSING:
             return Fault("model-refused", said, retryable=False)
         code = "model-rate-limited" if status == 429 else "model-unavailable"

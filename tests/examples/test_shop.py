@@ -40,7 +40,7 @@ async def fulfil(shop, id="order-1", answer=None, **changes):
 
 def test_the_examples_draw_no_warning():
     loaded = load([EXAMPLES])
-    assert (len(loaded.given), loaded.diagnostics) == (len(list(EXAMPLES.glob("*/manifest.xnl"))), [])
+    assert (loaded.diagnostics, len(loaded.given) > len(list(EXAMPLES.glob("*/manifest.xnl")))) == ([], True)
 
 
 async def test_an_order_is_paid_once_although_the_gateway_lost_an_answer(shop, books):

@@ -54,12 +54,6 @@ def covered_by(seed):
     return ledger.covered
 
 
-@pytest.mark.parametrize("first", SEEDS[::10])
-def test_ten_seeds(first):
-    for seed in range(first, first + 10):
-        covered_by(seed)
-
-
 @pytest.mark.parametrize(
     "seed",
     [
@@ -72,7 +66,8 @@ def test_a_rare_order_of_events(seed):
     covered_by(seed)
 
 
-def test_the_seeds_cover_each_extension_and_each_way_of_cancelling():
+@pytest.mark.timeout(300)
+def test_the_seeds_pass_and_cover_each_extension_and_each_way_of_cancelling():
     covered = sum(map(covered_by, (*SEEDS, *MORE_SEEDS)), Counter())
     assert [what for what in TO_BE_COVERED if not covered[what]] == []
 

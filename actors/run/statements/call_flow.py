@@ -1,4 +1,4 @@
-from ctrlflow.actors.run.inputs import check_into, finish_into
+from ctrlflow.actors.run.inputs import call_key, check_into, finish_into
 from ctrlflow.actors.run.logic import Callee, Context, Logic, Next, Raise, Suspend
 from ctrlflow.actors.run.state import Calling, Delegating, Frame
 from ctrlflow.definitions import plan
@@ -10,6 +10,7 @@ from ctrlflow.definitions.values import Value
 class CallFlow(Logic[plan.CallFlow]):
     def begin(self, frame: Frame, run: Context) -> Next:
         check_into(self.statement.into, frame)
+        call_key(self.statement, frame)  # a bad one faults here, before anything is called
         if run.call_depth >= run.limits.max_call_depth:
             message = (
                 f"Calling {self.statement.flow} would nest flows more than {run.limits.max_call_depth} deep. "
@@ -21,7 +22,7 @@ class CallFlow(Logic[plan.CallFlow]):
         return Suspend(Delegating(run.derive("child", frame.path)))
 
     def callee(self, frame: Frame) -> Callee:
-        return Callee(self.statement.flow, frame.path)
+        return Callee(self.statement.flow, frame.path, key=call_key(self.statement, frame))
 
     def on_answer(self, frame: Frame, answer: Value, run: Context) -> Next:
         return finish_into(self.statement.into, answer, frame, run)

@@ -58,10 +58,10 @@ async def test_a_title_of_only_spaces_is_still_sent(webhooks):
     assert await send(webhooks.url("c"), " \n") == Sent("delivered")
 
 
-async def test_a_failure_says_that_it_may_have_arrived_and_never_gives_the_password(webhooks, caplog):
+async def test_a_send_that_times_out_is_unknown_and_never_gives_the_password(webhooks, caplog):
     caplog.set_level(logging.DEBUG)
     webhooks.answering.clear()
     sent = await send(webhooks.url("c").replace("rto=600", "rto=0.01"), "T")
-    assert (sent.status, "may have arrived" in sent.cause) == ("failed", True)
+    assert sent == Sent("unknown", "The service had not answered after 0.01 s.")
     assert "apprise" in caplog.text
     assert PASSWORD not in sent.cause + caplog.text

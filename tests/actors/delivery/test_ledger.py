@@ -106,15 +106,31 @@ async def test_over_the_limit_a_delivery_is_a_dead_letter_that_can_be_resent(wor
     assert ((await standing(world.engine))["c"], await world.dead_letters()) == (("delivered", 1), [])
 
 
-async def test_a_channel_that_is_taken_out_of_the_file_fails_what_it_had_queued(world, webhooks):
+async def test_a_host_with_no_file_leaves_deliveries_queued_for_one_that_has_it(world, webhooks):
+    await begin(world, table := webhooks.channel("hook", "ana"))
+    (world.folder / "data" / "channels.toml").unlink()
+    await world.restart()
+    await world.start(input=notices("ana", "a", "b"))
+    await world.advance(minutes=5)
+    queued = {each["title"]: each for each in await deliveries(world.engine, "queued")}
+    assert ("lacks the channel" in queued["a"]["reason"], webhooks.got) == (True, [])
+    await world.engine.settle_delivery(queued["b"]["id"], "skipped")
+    set_channels(world.folder / "data", table)
+    await world.restart()
+    await world.advance(seconds=30)
+    assert await standing(world.engine) == {"a": ("delivered", 1), "b": ("skipped", 0)}
+
+
+async def test_a_channel_that_is_taken_out_of_the_file_keeps_what_it_had_and_gets_no_more(world, webhooks):
     webhooks.status = 500
     await begin(world, webhooks.channel("hook", "ana", on_unknown="resend"))
     await world.start(input=notices("ana", "a"))
     set_channels(world.folder / "data")
     await world.restart()
-    await world.advance(seconds=5)
-    [failed] = await deliveries(world.engine, "failed")
-    assert ("has no channel hook" in failed["reason"], len(webhooks.got)) == (True, 1)
+    await world.start(input=notices("ana", "b"))
+    await world.advance(minutes=1)
+    [queued] = await deliveries(world.engine)
+    assert (queued["status"], "refused it" in queued["reason"], len(webhooks.got)) == ("queued", True, 1)
 
 
 async def test_a_command_that_hosts_can_see_that_a_channel_is_still_sending(world, webhooks):

@@ -10,6 +10,7 @@ import structlog
 
 from ctrlflow import Fault
 from ctrlflow.definitions.errors import CtrlflowError
+from tests.actors.effects.calls import do, entity
 from tests.support import xnl
 from tests.support.model_server import KEY, ModelServer, equip, reply, says
 
@@ -245,3 +246,35 @@ async def test_the_record_follows_each_node(world, server):
         [],
         ["ask completed", "review completed", "slow completed", "last failed"],
     )
+
+
+async def test_a_call_that_the_step_itself_tried_again_is_not_paid_for_after_a_crash(world, server):
+    async def step(runtime, input, config):
+        try:
+            answer = await invoke(runtime)
+        except Fault:
+            answer = await invoke(runtime)
+        await world.hold(runtime)
+        return answer
+
+    server.script = [reply({}, 503), says("One"), says("Two")]
+    run = await world.run(STEP, root=AI, step=step)
+    await world.restart()
+    await world.release("ask")
+    assert (run.output, len(server.heard)) == ("One", 2)
+
+
+async def test_the_record_counts_a_reply_that_was_of_no_use_and_marks_one_that_was_cut_off(world, server):
+    server.script = [says(""), says("Hel", "length")]
+    run = await world.run(RETRIED, root=AI, step=greet)
+    await world.advance(seconds=1)
+    record = await world.engine.record(run.id)
+    calls = [(call["faultCode"], call["model"], call["cutOff"]) for call in record["aiCalls"]]
+    assert calls == [("model-reply-invalid", "tiny-1", False), (None, "tiny-1", True)]
+    assert record["tokens"] == {"input": 22, "output": 6}
+
+
+async def test_a_match_that_was_cut_off_is_none(world, server):
+    await do(world, entity())
+    server.script = [says("ticket-1", "length")]
+    assert (await do(world, entity()))["id"] == "ticket-2"

@@ -86,3 +86,10 @@ async def test_a_search_finds_those_with_every_word_in_any_script(world, databas
     run = await world.run(STEP, work=work)
     assert (run.fault, found) == (None, FOUND)
     assert run.output == [{"key": "en", "document": DOCUMENTS["en"]}]
+
+
+async def test_a_document_is_found_by_its_first_ten_thousand_words(world):
+    await do(world, document(document=" ".join(f"w{n}" for n in range(12_000))))
+    assert world.sql("SELECT count(*), sum(word = 'w9998'), sum(word = 'w9999') FROM words") == [
+        (10_000, 1, 0)
+    ]

@@ -52,7 +52,7 @@ class Once(Case):
             return Verdict("token", self.calls["decide", name])
 
         async def act(verdict):
-            self.calls["act", name, verdict.key] += 1
+            self.calls["act", name, verdict.idempotency_key] += 1
             return verdict.of
 
         return await runtime.once("o", name, decide=decide, act=act)

@@ -2,9 +2,11 @@
 
 import asyncio
 
-from ctrlflow import Fault
+import pytest
+
+from ctrlflow import CtrlflowError, Fault
 from ctrlflow.actors.effects import matching
-from tests.actors.effects.calls import STEP, Model, do, entities, entity, rerun, start
+from tests.actors.effects.calls import STEP, Model, do, entities, entity, rerun, start, told
 
 
 def filing(fields, body, **more):
@@ -130,3 +132,22 @@ async def test_the_shortlist_is_bounded_and_reaches_an_old_entity_by_its_words(w
     assert (await do(world, entity(fields={"title": "The boiler, not the printer"})))["id"] == "ticket-1"
     assert (await do(world, entity(fields={"title": "Unheard of"})))["action"] == "created"  # not listed now
     assert [len(question["candidates"]) for question in model.asked] == [matching.SHORTLIST] * 2
+
+
+async def test_a_site_that_asks_for_another_type_faults_and_changes_nothing(world):
+    await do(world, entity(), "job")
+    run = await start(world, entity(type="invoice", fields={"total": 3}), "job")
+    assert (run.fault["code"], "ticket-1" in run.fault["message"]) == ("invalid-effect", True)
+    assert [each["fields"] for each in await entities(world)] == [{"title": "It leaks"}]
+
+
+async def test_an_edit_of_a_version_that_has_passed_is_refused(world):
+    await do(world, entity(), "job")
+    await do(world, entity(fields={"title": "It leaks", "floor": 2}), "job")
+    with pytest.raises(CtrlflowError, match="at version 2, and not 1"):
+        await world.engine.edit_entity("ticket-1", body="Mine", if_version=1)
+    assert (await world.engine.edit_entity("ticket-1", body="Mine", if_version=2))["version"] == 3
+    await world.settle()
+    assert [(each["version"], each["changed"]) for each in await told(world, "entity.updated")] == [
+        (2, ["floor"])
+    ]

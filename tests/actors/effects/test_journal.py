@@ -64,7 +64,7 @@ async def test_once_decides_and_acts_again_only_for_other_args(world):
         return Verdict("duplicate", of="x-1", reason="Seen") if len(log) > 1 else "new"
 
     def act(args, verdict):
-        log.append(verdict.key)
+        log.append(verdict.idempotency_key)
         return [args, verdict.kind, verdict.of]
 
     async def work(runtime, input, config):
@@ -116,7 +116,7 @@ class Site:
             return "new"
 
         async def act(verdict):
-            self.acts.append((runtime.run_id, verdict.key, outcome := asyncio.Future()))
+            self.acts.append((runtime.run_id, verdict.idempotency_key, outcome := asyncio.Future()))
             return await outcome
 
         return await runtime.once("file", input, decide=decide, act=act)
@@ -241,3 +241,61 @@ async def test_an_act_that_outlives_its_engine_is_refused_at_once(world):
     with pytest.raises(Fault) as refused:
         await asyncio.wait_for(late, 10)
     assert refused.value.code == "worker-stopped"
+
+
+async def test_an_act_that_was_cut_off_makes_the_one_before_it_count_for_nothing(world):
+    outside, keys, runtimes = [], [], []
+
+    async def act(args, verdict):
+        outside.append(args)
+        keys.append(verdict.idempotency_key)
+        if args == "b":
+            await world.hold(runtimes[-1])
+
+    async def work(runtime, input, config):
+        runtimes.append(runtime)
+        await runtime.once("set", input, decide=lambda: "new", act=act)
+
+    run = await world.run(STEP, "a", work=work)
+    for args in "bbaa":
+        if not (again := await rerun(world, run, args)).ended:
+            await world.cancel(again)
+    assert outside == ["a", "b", "b", "a"]
+    assert [keys.index(key) for key in keys] == [0, 1, 1, 3]
+
+
+async def test_no_key_comes_twice_however_one_step_goes_back_and_forth(world):
+    async def work(runtime, input, config):
+        shell = {"decide": lambda: "new", "act": lambda verdict: verdict.idempotency_key}
+        return [await runtime.once("set", args, **shell) for args in "ababab"]
+
+    run = await world.run(STEP, work=work)
+    notes = [each["note"] for each in await run.events("effect.done")]
+    assert (len(set(run.output)), notes[0]) == (6, None)
+    assert all("give each a key" in note for note in notes[1:])
+
+
+async def test_a_step_within_itself_is_refused_at_once(world):
+    async def awaiting(runtime, input, config):
+        return await runtime.step("s", 1, lambda: runtime.step("s", 2, lambda: 0))
+
+    def blocking(runtime, input, config):
+        return runtime.step("s", 1, lambda: runtime.step("s", 2, lambda: 0))
+
+    for work in (awaiting, blocking):
+        fault = (await world.run(STEP, work=work)).fault
+        assert (fault["code"], "within itself" in fault["message"]) == ("invalid-effect", True)
+
+
+async def test_a_parameter_named_args_gets_them_though_it_has_a_default(world):
+    async def work(runtime, input, config):
+        return await runtime.step("s", 5, lambda args=None: args)
+
+    assert (await world.run(STEP, work=work)).output == 5
+
+
+async def test_a_duplicate_must_say_of_what(world):
+    async def work(runtime, input, config):
+        return await runtime.once("s", 5, decide=lambda: Verdict("duplicate"), act=lambda verdict: 1)
+
+    assert "not of what" in (await world.run(STEP, work=work)).fault["message"]

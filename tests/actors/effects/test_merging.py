@@ -7,6 +7,7 @@ import pytest
 from ctrlflow.actors.effects.merging import with_block, with_own_text
 
 BEGIN, END = "<!-- wf:bug begin -->", "<!-- wf:bug end -->"
+OWN_BLOCK = "<!-- wf:bug own-begin -->\nNew\n<!-- wf:bug own-end -->"
 
 
 @pytest.mark.parametrize(
@@ -59,8 +60,11 @@ def test_no_content_or_name_breaks_out_of_its_block():
         ("Old", "New"),
         (None, "New"),
         ("Old\n\nMine", "New\n\nMine"),
-        ("Mine\nOld", "Mine\nNew"),
-        ("Older, and mine", f"Older, and mine\n\n{BEGIN}\nNew\n{END}"),
+        ("Old\r\n", "New"),
+        ("Mine\n\nOld", "Mine\n\nNew"),
+        ("Mine, and not\nOld", f"Mine, and not\nOld\n\n{OWN_BLOCK}"),
+        ("Older, and mine", f"Older, and mine\n\n{OWN_BLOCK}"),
+        (f"Mine\n\n{BEGIN}\nTheirs\n{END}", f"Mine\n\n{BEGIN}\nTheirs\n{END}\n\n{OWN_BLOCK}"),
     ],
 )
 def test_a_site_replaces_only_its_own_text(body, revised):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ctrlflow import Fault
+from ctrlflow import CtrlflowError, Fault
 from tests.actors.effects.calls import CALL, STEP, call, do, entities, entity, rerun, start
 
 EACH = "<ForEach #each {{ when = @same concurrency = 4 }} [ {} ]>"
@@ -132,3 +132,19 @@ async def test_each_call_of_an_engine_is_a_scope_of_its_own(world):
     assert await world.engine.call("t.Flow") == ["created", "updated", "sent"]
     assert await world.engine.call("t.Flow") == ["created", "updated", "skipped"]
     assert len(await entities(world)) == 2
+
+
+@pytest.mark.parametrize(("root", "scheme"), [("WorkCtrlFlow", "work"), ("InstantCtrlFlow", "instant")])
+async def test_a_call_with_a_key_keeps_its_scope_wherever_its_item_is_in_the_list(world, root, scheme):
+    await world.deploy(CALL, "t.Child", root=root, call=call)
+    await world.deploy(EACH.format(calling("t.Child", scheme).replace("}>", 'key = "input://id" }>')))
+    items = [entity() | {"id": id} for id in ("a@1", "a@2", 7)]
+    first = await world.start(input=items[1:])
+    again = await rerun(world, first, items)
+    assert [each["id"] for each in again.output] == ["ticket-3", *(each["id"] for each in first.output)]
+    assert (await world.start(input=[entity()])).fault["code"] == "invalid-input-ref"
+
+
+async def test_a_call_with_a_constant_key_is_refused(world):
+    with pytest.raises(CtrlflowError, match="same for every call"):
+        await world.deploy(calling("t.Child").replace("}>", 'key = "id" }>'))

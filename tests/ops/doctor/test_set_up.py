@@ -174,3 +174,15 @@ async def test_a_cluster_whose_streams_are_not_replicated(tmp_path):
         async with connected(cluster.url) as worker:
             await worker.create_streams()
         assert (await doctor("--nats", cluster.url))["not-replicated"] == "warning"
+
+
+async def test_channels_and_a_model(store, file, monkeypatch):
+    channels = file.with_name("channels.toml")
+    channels.write_text('[hook]\nurl = "json://127.0.0.1:9/"\nrecipients = ["ana"]')
+    async with Engine(data=file.parent):
+        pass
+    usual = await doctor()
+    assert not usual.keys() & {"channels", "channel-missing", "invalid-setting"}
+    channels.unlink()
+    monkeypatch.setenv("CTRLFLOW_AI_MODEL", "tiny")
+    assert await doctor() == usual | {"channel-missing": "warning", "invalid-setting": "problem"}

@@ -78,6 +78,13 @@ async def exits_in_its_turn(runtime, input, config):
 
     return await runtime.once("o", 0, decide=lambda: Verdict("token", runtime.run_id), act=act)
 
+async def slow_in_its_turn(runtime, input, config):
+    def act():
+        patient_plain(runtime, input, config)
+        return runtime.run_id
+
+    return await runtime.step("slow", 0, act)
+
 async def exits_once(runtime, input, config):
     if not os.path.exists(input):
         open(input, "w").close()
@@ -251,6 +258,17 @@ async def test_what_a_suspect_prints_is_kept_and_stays_out_of_the_workers_stdout
     (tmp_path / "finish").touch()
     await suspect("chatty", "patient_plain", "finish")
     assert capfd.readouterr() == ("", "Working on chatty\n")
+
+
+async def test_a_cancelled_suspect_keeps_its_turn_at_a_site_while_its_thread_goes_on(tmp_path, suspect):
+    first = suspect("a", "slow_in_its_turn", "finish")
+    await until(lambda: pids(tmp_path / "a"))
+    first.cancel()
+    await asyncio.wait([first])
+    second = suspect("b", "slow_in_its_turn", "finish")
+    await suspect("c", "tells_the_time", "x")  # which takes as long as starting a process
+    (tmp_path / "finish").touch()
+    assert ((await second).value.json, pids(tmp_path / "b")) == (b'"a"', [])
 
 
 async def test_a_suspect_uses_effects_from_its_subprocess(world, suspect):
