@@ -9,8 +9,10 @@ from ctrlflow.actors.fact.kind import FactKind
 from ctrlflow.actors.group.kind import GroupKind
 from ctrlflow.actors.host.actor import Kind
 from ctrlflow.actors.host.surroundings import Surroundings
+from ctrlflow.actors.issue.kind import IssueKind
 from ctrlflow.actors.limit.kind import LimitKind
 from ctrlflow.actors.notice.kind import NoticeKind
+from ctrlflow.actors.project.kind import ProjectKind
 from ctrlflow.actors.run.kind import RunKind
 from ctrlflow.actors.task.kind import SpaceKind
 from ctrlflow.definitions.limits import Limits
@@ -35,6 +37,8 @@ def passive_kinds(store: Store, limits: Limits, channels: Channels | None = None
         GroupKind(limits),
         FactKind(limits),
         BindingKind(store, limits),
+        ProjectKind(limits),
+        IssueKind(limits),
         DeliveryKind(channels, limits),
         *(TellerKind(name, limits) for name in ("entity", "notification", "collection")),
     ]

@@ -12,7 +12,7 @@ from ctrlflow.definitions.conditions import All, Condition
 from ctrlflow.definitions.plan import Node
 from ctrlflow.definitions.schedules import Schedule
 
-Then = Literal["StartFlow", "Signal", "Cancel", "EmitFact", "Notify"]
+Then = Literal["StartFlow", "Signal", "Cancel", "EmitFact", "Notify", "CreateIssue", "SubmitResult"]
 
 
 class Automation(Node, frozen=True):

@@ -19,6 +19,11 @@ _OWN_TYPES = {
     "notification": "sent",
     "delivery": "queued sending delivered failed unknown skipped",
     "collection": "ingested",
+    "project": "created role.set adopted pack.adopted resource.set resource.removed capacity.set",
+    "issue": "created entered waiting assigned bound dependency.added dependency.removed attempt.started "
+    "attempt.failed attempt.superseded result.accepted result.refused action.started approval.requested "
+    "approval.approved approval.rejected approval.used approval.void approval.withdrawn attention.raised "
+    "attention.acknowledged attention.resolved attention.withdrawn done failed cancelled",
     "message": "rejected",
 }
 # Those that an Automation can listen to.

@@ -6,6 +6,8 @@ from typing import Any
 
 import msgspec
 
+from ctrlflow.definitions.projects import DEFAULT
+
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -23,6 +25,7 @@ class Fact(msgspec.Struct, frozen=True, omit_defaults=True):
     data: Any
     causationid: str | None = None
     traceparent: str | None = None
+    ctrlflowproject: str = DEFAULT
 
 
 class Envelope(msgspec.Struct, frozen=True):

@@ -27,10 +27,14 @@ from ctrlflow.definitions.messages import (
 from ctrlflow.definitions.outside import check_id, read_body
 from ctrlflow.definitions.outside_facts import made_here
 from ctrlflow.definitions.paths import describe, fill, whole_number
+from ctrlflow.definitions.projects import project_of, project_of_issue
 from ctrlflow.definitions.subjects import token
 from ctrlflow.definitions.values import decode, encode
+from ctrlflow.definitions.workforce.messages import OpenIssue, Submit
+from ctrlflow.definitions.workforce.orders import issue_not_found, read_creation, read_submission
 
 TICK = "ctrlflow.automation.tick"
+NOT_OURS = "not-its-resource"  # the Fact is an event of a Resource that its Project does not have
 
 Json = dict[str, Any]
 
@@ -52,7 +56,9 @@ class Verdict(NamedTuple):
 
     @property
     def status(self) -> str:
-        return "fired" if self.order else "skipped" if self.code == "condition-false" else "failed"
+        return (
+            "fired" if self.order else "skipped" if self.code in ("condition-false", NOT_OURS) else "failed"
+        )
 
 
 def cause_of(fact: Json) -> Cause:
@@ -102,6 +108,13 @@ def read_effect(effect: Json, binding: str, firing: str, limits: Limits) -> Orde
         return Order("fact", check_type(fields["type"]), fact)
     if then == "Notify":
         return Order("notice", firing, Notify(read_arguments(Notice, fields, "Notify")))
+    if then == "CreateIssue":
+        return Order("project", project_of(binding), read_creation(fields, limits))
+    if then == "SubmitResult":
+        issue, submit = read_submission(fields, limits)
+        if project_of_issue(issue) != project_of(binding):
+            raise issue_not_found(issue)
+        return Order("issue", issue, submit)
     verb = {"StartFlow": "start", "Signal": "correlate" if run is None else "signal", "Cancel": "cancel"}[
         then
     ]
@@ -118,6 +131,13 @@ def shown_effect(to: str, body: Effect) -> Json:
     fields = decode(encode(body))
     if isinstance(body, Notify):
         return {"then": "Notify", **fields["notice"]}
+    if isinstance(body, OpenIssue | Submit):
+        del fields["type"]
+        return (
+            {"then": "CreateIssue", **fields}
+            if isinstance(body, OpenIssue)
+            else {"then": "SubmitResult", "issue": to, **fields}
+        )
     if isinstance(body, Publish):
         return {"then": "EmitFact", "type": to, **{n: fields[n] for n in ("subject", "data") if n in fields}}
     then = "StartFlow" if isinstance(body, Start) else "Signal" if isinstance(body, Signal) else "Cancel"
@@ -138,9 +158,11 @@ def _addressed(automation: Automation, attributes: Json, firing: str, limits: Li
     effect.pop("idPrefix", None)
     if automation.then == "Notify":  # with no topic, each firing is news, or the first in each window
         effect.setdefault("topic", automation.name if "window" in effect else f"{automation.name} {firing}")
+    if "goalPrefix" in effect:
+        effect["goal"] = _text(effect.pop("goalPrefix"), "goalPrefix") + _text(effect["goal"], "goal")
     if automation.then == "StartFlow":
         effect["run"] = _text(effect.pop("id", firing), "id")
-    for name in ("run", "signalKey", "scope"):
+    for name in ("run", "signalKey", "scope", "goal"):
         if name in effect:
             effect[name] = _text(effect[name], name)
     if "run" in effect:

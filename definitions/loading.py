@@ -18,6 +18,8 @@ from ctrlflow.definitions.revision import Revision
 
 if TYPE_CHECKING:
     from ctrlflow.definitions.automation import Automation
+    from ctrlflow.definitions.checking.workforce import DomainPack
+    from ctrlflow.definitions.workforce.definitions import Definition
 
 _DEFAULT_LIMITS = Limits()
 
@@ -28,7 +30,14 @@ class Loaded(msgspec.Struct, frozen=True):
     diagnostics: list[Diagnostic]  # by file and place
     main: str | None = None  # the first path's flow, if that path is one bundle or holds only one
     automations: "list[Automation]" = []  # in the given paths, with no error
-    flows: list[str] = []  # those of `given` that are no Automations
+    flows: list[str] = []  # those of `given` that are flows
+    definitions: "list[Definition | DomainPack]" = []  # the rest of them, with no error
+    calls: dict[str, list[str]] = {}  # the flows that each names
+    tags: dict[str, str] = {}  # of the roots of `given`
+
+    @property
+    def adoptable(self) -> "list[Definition]":
+        return [each for each in self.definitions if not isinstance(each, tuple)]
 
     @property
     def errors(self) -> list[Diagnostic]:
@@ -72,15 +81,24 @@ class _Loading:
             for call in flow.calls:
                 self._link(flow, call, given.get(call.flow))
         self._follow_ensures_outwards()
+        if any(each.definition for each in given.values()):
+            from ctrlflow.definitions.checking.links import (
+                check_links,
+            )  # slow to import, and often not needed
+
+            check_links(given)
         reports = [self._report, *(flow.report for flow in self._flows)]
         diagnostics = dict.fromkeys(diagnostic for report in reports for diagnostic in report.diagnostics)
         return Loaded(
             [flow.revision for flow in self._flows if flow.revision and not flow.report.failed],
             list(given),
             sorted(diagnostics, key=lambda d: (d.file, d.line, d.column)),
-            _main(paths[0], [flow for flow in found[0] if not flow.automation]) if paths else None,
+            _main(paths[0], [flow for flow in found[0] if flow.is_flow]) if paths else None,
             [each.automation for each in self._flows if each.automation and not each.report.failed],
-            [name for name, each in given.items() if each.root and each.root.tag != "Automation"],
+            [name for name, each in given.items() if each.is_flow],
+            [each.definition for each in self._flows if each.definition and not each.report.failed],
+            {name: [call.flow for call in each.calls] for name, each in self._by_name.items()},
+            {name: each.root.tag for name, each in given.items() if each.root},
         )
 
     def _check(self, bundle: Bundle) -> Checked:
@@ -92,7 +110,7 @@ class _Loading:
         if flow.root and flow.root.id:
             first = self._by_name.setdefault(flow.root.id, flow)
             if first is not flow:
-                first.revision = first.automation = None
+                first.revision = first.automation = first.definition = None
                 message = f"{shorten(flow.root.id)} is also defined at {first.root}"
                 flow.report.error(
                     flow.root, "duplicate-flow", message, "Rename one, or give only one's path."

@@ -8,10 +8,14 @@ import msgspec
 from msgspec import Raw
 
 from ctrlflow.definitions.capabilities import Notice
+from ctrlflow.definitions.content import NULL as NULL
+from ctrlflow.definitions.content import Caller as Caller
+from ctrlflow.definitions.content import Content
 from ctrlflow.definitions.plan import Profile
+from ctrlflow.definitions.projects import DEFAULT
+from ctrlflow.definitions.workforce.messages import Command, OpenIssue, Permit, Submit, WorkforceBody
 
 PARTITIONS = 64
-NULL = Raw(b"null")
 
 Ending = Literal["completed", "failed", "cancelled"]
 # By site: how often an Ensure has been undone or, for a call, the Undos of the flow that it calls.
@@ -33,15 +37,9 @@ class Origin(msgspec.Struct, frozen=True, omit_defaults=True):
 
     depth: int = 0  # how many firings have led here
     traceparent: str | None = None
-    project: str = "default"
+    project: str = DEFAULT
     principal: str | None = None
     chain: str | None = None  # the first of those firings
-
-
-class Content(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel", tag=str.lower):
-    @property
-    def verb(self) -> str:
-        return str(self.__struct_config__.tag)
 
 
 class Start(Content, frozen=True):
@@ -75,14 +73,6 @@ class Tick(Content, frozen=True):
     reached: int
 
 
-class Caller(msgspec.Struct, frozen=True):
-    """One wait of one run. No other wait, in any generation of that run, has its number."""
-
-    run: str
-    uid: str
-    wait: int
-
-
 class Call(Content, frozen=True):
     """Starts a child run."""
 
@@ -95,6 +85,7 @@ class Call(Content, frozen=True):
     grace_ms: int | None = None  # of the caller's Ensure, whose handler waits for the child's steps too
     undos: Undos | None = None  # of earlier attempts; None unless a Retry is around the call
     scope: str | None = None
+    brief: Raw = NULL  # if it works for an Issue
 
 
 class Recall(Content, frozen=True):
@@ -172,17 +163,18 @@ class Grant(Content, frozen=True):
 
 
 class Release(Content, frozen=True):
-    """From a run to a claim or a limit: this wait holds and wants nothing now. It may come twice."""
+    """From a run to a claim, a limit or an Issue: this wait wants nothing now. It may come twice."""
 
     caller: Caller
 
 
 class Refusal(Content, frozen=True):
-    """From a claim or a limit to a run: the statement faults with this code."""
+    """From a claim, a limit or an Issue to a run: the statement faults with this code."""
 
     caller: Caller
     code: str
     message: str
+    by_issue: bool = False
 
 
 class SetLimit(Content, frozen=True):
@@ -269,7 +261,7 @@ class Notify(Content, frozen=True):
     exclude: tuple[str, ...] = ()  # members of the recipient who are not to get it
 
 
-Effect = Start | Signal | Correlate | Cancel | Publish | Notify
+Effect = Start | Signal | Correlate | Cancel | Publish | Notify | OpenIssue | Submit
 
 
 class Misfire(Content, frozen=True):
@@ -352,6 +344,7 @@ Body = (
     | Tell
     | Deliver
     | Settle
+    | WorkforceBody
 )
 _CORRELATING = (Correlate, Claim, Forward, Bounce)
 
@@ -378,13 +371,22 @@ class Message(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
             return body.id and f"{body.id}\0{body.source}"
         if type(body) is Operate and body.id:  # another operation under a used id is no repeat
             return "\0".join(("", body.id, body.task, body.operation, body.operator or ""))
+        if isinstance(body, Command) and body.id:
+            return "\0".join(("", body.id, body.verb, body.by or ""))
         return None
 
     @property
     def is_automatic(self) -> bool:
-        """Whether it leads to a Fact or a notification, or takes one towards the run that it moves."""
+        """Whether it leads to a Fact or a notification, or takes one or an Issue's word to a run."""
         if self.kind != "run":
             return self.kind not in ("claim", "limit", "task", "group") or self.firing is not None
+        body = self.body
+        if type(body) is Permit or (
+            isinstance(body, Call | Recall) and body.caller and body.caller.kind != "run"
+        ):
+            return True
+        if type(body) is Refusal and body.by_issue:
+            return True
         return self.firing is not None or (type(self.body) is Forward and self.origin.depth > 0)
 
     @property

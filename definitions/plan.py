@@ -141,6 +141,14 @@ class CallFlow(Statement, frozen=True):
     key: InputRef | None = None  # tells the scopes of its calls apart, in place of their items' numbers
 
 
+class ResourceAction(Statement, frozen=True):
+    """A Run of effect://resource_action."""
+
+    requirement: str
+    action: str
+    arguments: str | None = None  # JSON text with `input://` references. With none, the whole input
+
+
 class Return(Statement, frozen=True):
     value: str | None = None  # JSON text
     src: Code | None = None
@@ -211,6 +219,7 @@ Body = tuple[
     | Parallel
     | Race
     | CallFlow
+    | ResourceAction
     | Return
     | Restart
     | Delay

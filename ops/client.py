@@ -9,12 +9,14 @@ from typing import Any, Self, Unpack
 
 import msgspec
 
+from ctrlflow.definitions.projects import DEFAULT
 from ctrlflow.ops.api.calls import Calls, Json, connect
 from ctrlflow.ops.api.views import Run
 from ctrlflow.ops.settings import Options, PathLike, read_settings
+from ctrlflow.ops.workforce_client import Workforce
 
 
-class Client:
+class Client(Workforce):
     """Use it as `async with Client(...) as client`. A refusal raises CtrlflowError.
 
     With `nats`, it needs nothing else. Without, it uses the data folder: it hands its messages to the workers
@@ -43,13 +45,17 @@ class Client:
         finally:
             self._connected = None
 
-    async def deploy(self, *paths: PathLike, workspace: PathLike | None = None) -> dict[str, str]:
+    async def deploy(
+        self, *paths: PathLike, workspace: PathLike | None = None, project: str = DEFAULT
+    ) -> dict[str, str]:
         """Check and freeze what is there, and the flows it calls. Returns the revisions, once live."""
         root = None if workspace is None else Path(workspace)
-        loaded = await self._calls.load([Path(path) for path in paths], root)
-        reply = await self._calls.deploy(loaded)
+        loaded = await self._calls.load([Path(path) for path in paths], root, project=project)
+        reply = await self._calls.deploy(loaded, project)
         flows = {each["flow"]: each["revision"] for each in reply["deployed"]}
-        return flows | {each["name"]: each["revision"] for each in reply["automations"]}
+        return flows | {
+            each["name"]: each["revision"] for each in (*reply["automations"], *reply["definitions"])
+        }
 
     async def start(
         self, flow: str, input: Any = msgspec.UNSET, *, id: str | None = None, scope: str | None = None

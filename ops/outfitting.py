@@ -20,6 +20,7 @@ from ctrlflow.ports.channel import Channels
 from ctrlflow.ports.model import Model, Reply
 from ctrlflow.ports.runner import CodeRunner
 from ctrlflow.ports.store import Address
+from ctrlflow.ports.vault import Vault
 
 
 def outfit_for(
@@ -41,6 +42,7 @@ def outfit_for(
         {name: runner.adopt(handler) for name, handler in provisions.ai_operations.items()},
         Roots(ai.global_root, ai.workspace_root) if ai.global_root and ai.workspace_root else None,
         provisions.ai_state_store,
+        Vault(settings.secrets or settings.data / "secrets"),
     )
 
 

@@ -28,6 +28,7 @@ class Options(TypedDict, total=False):
     tls_cert: PathLike | None
     tls_key: PathLike | None
     channels: PathLike | None
+    secrets: PathLike | None
     ai_url: str | None
     ai_model: str | None
     ai_api_key: str | None
@@ -60,6 +61,7 @@ class Settings(msgspec.Struct, frozen=True):
     timing: Timing
     limits: Limits
     channels: Path | None
+    secrets: Path | None
     ai: AiSettings
 
 
@@ -97,6 +99,7 @@ def read_settings(options: Options) -> Settings:
         timing=Timing(seconds("lease", usual.lease_s, 1), seconds("grace", usual.grace_s, 0)),
         limits=read_limits(options.get("limits")),
         channels=path("channels"),
+        secrets=path("secrets"),
         ai=AiSettings(
             text("ai_url"),
             text("ai_model"),

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, Protocol
 import msgspec
 
 from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.projects import DEFAULT
 from ctrlflow.definitions.revision import Revision
 
 RETRY_S = 0.25  # between tries while the store is unavailable
@@ -320,7 +321,7 @@ class Store(Protocol):
         """Whether no message waits, no actor is busy and no deadline is due."""
 
     async def automatic_mail(self, most: int) -> list[Address]:
-        """The recipients of messages to or from Automations, and the notices and channels that are busy."""
+        """The recipients of automatic messages, and the notices, channels and Projects that are busy."""
 
     async def listed(
         self, projection: str, place: str, past: str | None, most: int, backwards: bool = False
@@ -340,8 +341,9 @@ class Store(Protocol):
         revisions: Mapping[str, Revision],
         bindings: Sequence[Binding] = (),
         mail: Sequence[MessageRow] = (),
+        project: str = DEFAULT,
     ) -> None:
-        """Keep revisions by their ids, make each the newest of its flow, and post the mail, all at once."""
+        """Keep revisions by their ids, as their flows' newest in the Project, and post the mail, at once."""
 
     async def unbind(self, name: str, message: MessageRow) -> bool:
         """Remove the binding and post the message, if there is one of that name."""

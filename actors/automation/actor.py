@@ -28,6 +28,7 @@ from ctrlflow.definitions.messages import (
     Start,
     Tick,
 )
+from ctrlflow.definitions.projects import project_of
 from ctrlflow.definitions.values import Value, encode
 from ctrlflow.ports.store import NO_FAMILY, Summary
 
@@ -42,6 +43,7 @@ class BindingActor(PassiveActor):
         super().__init__()
         self.header = header
         self._name = name
+        self._project = project_of(name)
         self._dossier = dossier
         self._limits = limits
         self._unreadable = False  # and so it sets no alarm, which would only ring again
@@ -253,7 +255,7 @@ class BindingActor(PassiveActor):
             **self.turn.show("effect", Value(encode(effect and shown_effect(*effect)))),
         }
         after = Origin(
-            origin.depth + 1, origin.traceparent, origin.project, origin.principal, origin.chain or firing.id
+            origin.depth + 1, origin.traceparent, self._project, origin.principal, origin.chain or firing.id
         )
         unheard = status == "skipped" or origin.depth >= self._limits.max_causal_depth
         self.turn.reactions.append(reaction := Reaction(after, firing.cause.id, (status, data), unheard))
@@ -261,4 +263,4 @@ class BindingActor(PassiveActor):
 
     def _announce(self, what: str, message: Message) -> None:
         data = {"binding": self._name, "revision": self.header.revision}
-        self.turn.reactions.append(Reaction(Origin(), message.id, (what, data)))
+        self.turn.reactions.append(Reaction(Origin(project=self._project), message.id, (what, data)))

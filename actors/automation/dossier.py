@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import msgspec
 
+from ctrlflow.actors.project.events import Events, read_events
 from ctrlflow.definitions.automation import Automation
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.fact_types import OURS, matches
-from ctrlflow.definitions.firings import Json, Verdict, cause_of, judge, read_effect
+from ctrlflow.definitions.firings import Json, Verdict, cause_of, judge, own_firing_id, read_effect
 from ctrlflow.definitions.limits import Limits
 from ctrlflow.definitions.messages import NULL, Cause, Message, Occurred, Refire
+from ctrlflow.definitions.projects import project_of
 from ctrlflow.definitions.values import decode, encode
 from ctrlflow.ports.store import Binding, Store, StoreUnavailable
 
@@ -32,10 +34,10 @@ def seen_key(binding: str, firing: str, attempt: int = 1) -> tuple[str, str]:
 
 
 async def whole_fact(event: bytes | msgspec.Raw, store: Store) -> Json:
-    return await _with_values(decode(event), store, lambda name: True)
+    return await with_values(decode(event), store)
 
 
-async def _with_values(fact: Json, store: Store, wanted: Callable[[str], bool]) -> Json:
+async def with_values(fact: Json, store: Store, wanted: Callable[[str], bool] = lambda name: True) -> Json:
     """With those large values in place that one of the runtime's own shows by their hashes."""
     data = fact["data"]
     names = (
@@ -47,6 +49,12 @@ async def _with_values(fact: Json, store: Store, wanted: Callable[[str], bool]) 
         return fact
     found = await store.values(set(digests.values()))
     return fact | {"data": data | {name: decode(found[key]) for name, key in digests.items() if key in found}}
+
+
+def judge_for(events: Events, automation: Automation, fact: Json, limits: Limits) -> Verdict:
+    if objection := events.objection(fact):
+        return Verdict(own_firing_id(automation.name, cause_of(fact)), None, *objection)
+    return judge(automation, fact, limits)
 
 
 def _reads(automation: Automation, name: str) -> bool:
@@ -61,6 +69,7 @@ class Dossier:
         self._limits = limits
         self._by_revision: dict[str, Deployed] = {}
         self._large: dict[tuple[str, int], Json] = {}  # Facts that several bindings may read
+        self._events: dict[str, Events] = {}
         self.deployed: dict[str, Deployed | Exception] = {}  # by name
         self.verdicts: dict[str, tuple[Cause, Verdict] | Exception] = {}  # by message
         self.seen: set[tuple[str, str]] = set()
@@ -88,6 +97,7 @@ class Dossier:
                 if isinstance(body := message.body, Refire):
                     keys.add(seen_key(message.to, body.firing.id, body.firing.attempt))
         self._large.clear()
+        self._events.clear()
         self.seen = await self._store.seen(sorted(keys))
 
     async def _judge(self, message: Message, automation: Automation) -> tuple[Cause, Verdict] | None:
@@ -100,8 +110,15 @@ class Dossier:
         # A deploy may have changed what it listens to, since it was told of this.
         if isinstance(body, Occurred) and not (automation.fact and matches(automation.fact, fact["type"])):
             return None
-        fact = await _with_values(fact, self._store, partial(_reads, automation))
-        return cause_of(fact), judge(automation, fact, self._limits)
+        fact = await with_values(fact, self._store, partial(_reads, automation))
+        return cause_of(fact), judge_for(
+            await self._events_of(project_of(message.to)), automation, fact, self._limits
+        )
+
+    async def _events_of(self, project: str) -> Events:
+        if project not in self._events:
+            self._events[project] = await read_events(project, self._store)
+        return self._events[project]
 
     def _thaw(self, refire: Refire) -> Verdict:
         """It may no longer be within the limits."""

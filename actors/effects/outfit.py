@@ -13,6 +13,7 @@ from ctrlflow.ports.channel import Channels
 from ctrlflow.ports.model import Model
 from ctrlflow.ports.runner import Function
 from ctrlflow.ports.store import Address
+from ctrlflow.ports.vault import Vault
 
 
 class Roots(NamedTuple):
@@ -29,4 +30,5 @@ class Outfit(msgspec.Struct, frozen=True):
     operations: Mapping[str, Function] = {}  # the application's own, which go before the model's
     roots: Roots | None = None
     state_store: Any = None
+    vault: Vault = Vault()
     locks: Locks = msgspec.field(default_factory=Locks)

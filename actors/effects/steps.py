@@ -2,25 +2,16 @@
 
 from typing import Any
 
+from ctrlflow.actors.run.inputs import filled
 from ctrlflow.definitions.capabilities import FROM_INPUT
-from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.limits import Limits
-from ctrlflow.definitions.paths import fill
 
 # What the whole input stands for, unless it has a field of that name.
 _WHOLE = {"create_entity": "fields", "ingest_to_collection": "document"}
 
 
 def arguments_of(capability: str, input: Any, config: dict[str, Any], limits: Limits) -> dict[str, Any]:
-    try:
-        configured = fill(config, {"input": input}, limits)
-    except CtrlflowError as error:
-        if error.code != "invalid-fact-ref":
-            raise
-        cause = error.message.rpartition(". ")[0]
-        raise CtrlflowError(
-            "invalid-input-ref", f"{cause}. Correct the path, or the statement before."
-        ) from None
+    configured = filled(config, input, limits)
     fields, whole = input if isinstance(input, dict) else {}, _WHOLE.get(capability)
     taken = {name: fields[name] for name in FROM_INPUT[capability] if name in fields}
     if whole == "fields" and whole not in taken and whole not in config:

@@ -7,6 +7,7 @@ from ctrlflow.actors.host.actor import Reaction
 from ctrlflow.actors.host.passive import PassiveKind, Recorder
 from ctrlflow.definitions.facts import timestamp
 from ctrlflow.definitions.messages import Message, Publish
+from ctrlflow.definitions.projects import ATTRIBUTE, DEFAULT, audience
 from ctrlflow.definitions.values import encode
 
 
@@ -22,17 +23,21 @@ def event_of(publish: Publish, message: Message) -> bytes:
         "data": publish.data,
         "causationid": message.cause,
         "traceparent": message.origin.traceparent,
+        ATTRIBUTE: _named(publish, message),
     }
     known = {name: value for name, value in given.items() if value is not None}
     return encode(known | {name: value for name, value in publish.extensions.items() if name not in known})
 
 
+def _named(publish: Publish, message: Message) -> object:
+    return publish.extensions.get(ATTRIBUTE) if message.origin.project == DEFAULT else message.origin.project
+
+
 class FactActor(Recorder):
     def receive(self, message: Message, now: int) -> None:
-        if isinstance(message.body, Publish):
-            self.turn.reactions.append(
-                Reaction(message.origin, event=(message.to, event_of(message.body, message)), at=message.at)
-            )
+        if isinstance(body := message.body, Publish):
+            event = (message.to, event_of(body, message), audience(body.source, _named(body, message)))
+            self.turn.reactions.append(Reaction(message.origin, event=event, at=message.at))
 
 
 class FactKind(PassiveKind):

@@ -41,7 +41,8 @@ class Reaction(msgspec.Struct, gc=False):
     cause: str | None = None
     fact: tuple[str, Mapping[str, object]] | None = None
     unheard: bool = False  # no binding is told of the Fact, since a chain could then never end
-    event: tuple[str, bytes] | None = None  # a Fact that is not the runtime's own, with its type
+    # A Fact that is not the runtime's own: its type, itself, and the Project that alone may hear it.
+    event: tuple[str, bytes, str | None] | None = None
     message: tuple[str, str, Body] | None = None
     firing: Firing | None = None  # whose effect the message is
     at: int | None = None  # when the broker took what the event or the message comes of

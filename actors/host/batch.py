@@ -15,6 +15,7 @@ from ctrlflow.definitions.facts import Fact, timestamp
 from ctrlflow.definitions.faults import LONGEST_MESSAGE, shortened
 from ctrlflow.definitions.messages import (
     Body,
+    Call,
     Correlate,
     Effect,
     Message,
@@ -23,6 +24,7 @@ from ctrlflow.definitions.messages import (
     Receipt,
     partition_of,
 )
+from ctrlflow.definitions.projects import project_of
 from ctrlflow.definitions.subjects import Subjects
 from ctrlflow.definitions.values import Value, encode
 from ctrlflow.ports.store import NO_FAMILY, Changes, DeadLetter, Entry, MessageRow, Summary
@@ -61,6 +63,7 @@ class Heard(NamedTuple):
     seq: int
     origin: Origin
     at: int
+    project: str | None  # whose bindings hear it. With none, all do
     but: str | None = None  # the binding whose own it is
 
 
@@ -116,22 +119,33 @@ class Batch:
         data = {"subject": subject, "code": error.code, "message": reason}
         type, origin = "ctrlflow.message.rejected", origin or Origin()
         event = encode(
-            Fact("1.0", f"{id}-1", "/ctrlflow/message", type, id, timestamp(now), 1, origin.depth, data)
+            Fact(
+                "1.0",
+                f"{id}-1",
+                "/ctrlflow/message",
+                type,
+                id,
+                timestamp(now),
+                1,
+                origin.depth,
+                data,
+                ctrlflowproject=origin.project,
+            )
         )
         self.changes.facts.append((partition, id, 1, event))
         self.pressing = True
         self.events.append((self._around.subjects.events("message", id) + "rejected", event))
         # A binding that cannot be read would otherwise be told of its own dead letters for ever.
         if not subject.startswith(self._around.subjects.mailbox(partition, "automation", "")):
-            self.heard.append(Heard(type, event, id, 1, origin, now))
+            self.heard.append(Heard(type, event, id, 1, origin, now, origin.project))
 
     def tell_bindings(self) -> None:
         """Last of all, when the listeners are known as they are now."""
-        for type, event, uid, seq, origin, at, but in self.heard:
+        for type, event, uid, seq, origin, at, project, but in self.heard:
             if names := self._listeners.of(type):
                 body = occurred(event, uid, seq)
                 for name in names:
-                    if name != but:
+                    if name != but and project in (None, project_of(name)):
                         self._post_to_binding(name, body, origin, at)
 
     def record(self, resident: Resident, summary: Summary | None, runner: int | None, now: int) -> None:
@@ -192,6 +206,7 @@ class Batch:
                     data,
                     cause,
                     origin.traceparent,
+                    origin.project,
                 )
             )
             self.changes.facts.append((resident.partition, uid, seq, event))
@@ -200,23 +215,23 @@ class Batch:
                 self._project(resident, event)
             if listeners_of(type) and not unheard:
                 own = resident.id if kind == "automation" else None
-                self.heard.append(Heard(type, event, uid, seq, origin, now, own))
+                self.heard.append(Heard(type, event, uid, seq, origin, now, origin.project, own))
 
     def _record_reaction(self, resident: Resident, reaction: Reaction, now: int) -> None:
         origin, cause, at = reaction.origin, reaction.cause or resident.cause, reaction.at or now
         if reaction.fact:
             self._record_facts(resident, [reaction.fact], origin, cause, now, reaction.unheard)
         if reaction.event:
-            type, event = reaction.event
+            type, event, project = reaction.event
             resident.seq += 1
             self.changes.facts.append((resident.partition, resident.uid, resident.seq, event))
             self.events.append((self._around.subjects.fact_events(type), event))
             self._project(resident, event)
-            self.heard.append(Heard(type, event, resident.uid, resident.seq, origin, at))
+            self.heard.append(Heard(type, event, resident.uid, resident.seq, origin, at, project))
         if reaction.message:
             kind, to, body = reaction.message
-            # An effect reaches its run as a message from outside does.
-            family = to if reaction.firing and kind == "run" else NO_FAMILY
+            # An effect or an attempt reaches its run as a message from outside does.
+            family = to if kind == "run" and (reaction.firing or isinstance(body, Call)) else NO_FAMILY
             self.post(
                 Message(
                     self._around.ids.new(), kind, to, at, body, family, origin, cause, None, reaction.firing

@@ -39,6 +39,7 @@ from ctrlflow.definitions.messages import (
     Tick,
 )
 from ctrlflow.definitions.values import Value, encode
+from ctrlflow.definitions.workforce.messages import Permit
 from ctrlflow.ports.store import Summary
 
 # The status of a run that has not started, and for which signals are kept.
@@ -55,9 +56,14 @@ def flow_not_found(flow: str, what: str = "flow") -> CtrlflowError:
     return CtrlflowError("flow-not-found", f"No {what} {flow!r} is deployed. Check the name, or deploy it.")
 
 
+def _of_another_project(id: str, body: object) -> CtrlflowError:
+    taken = CtrlflowError("run-conflict", f"The id {id!r} is taken. Use a new id.")
+    return taken if isinstance(body, Start) else run_not_found(id)
+
+
 class RunActor:
     def __init__(
-        self, id: str, uid: str, header: Header, flows: Mapping[str, Program], limits: Limits
+        self, id: str, uid: str, header: Header, flows: Mapping[tuple[str, str], Program], limits: Limits
     ) -> None:
         self.id = id
         self.uid = uid
@@ -87,6 +93,8 @@ class RunActor:
         return self.header.rare.has_tasks
 
     def receive(self, message: Message, now: int) -> None:
+        if message.firing and self._interpreter and message.origin.project != self.header.origin.project:
+            raise _of_another_project(self.id, message.body)
         match body := message.body:
             case Start():
                 self._on_start(body, message, now)
@@ -106,7 +114,7 @@ class RunActor:
                 self._on_recall(body)
             case Renew():
                 self._on_renew(now)
-            case Reply() | Claimed() | Forward() | Grant() | Refusal():
+            case Reply() | Claimed() | Forward() | Grant() | Refusal() | Permit():
                 if not (self._interpreter and take_response(self._interpreter, body, message.at, now)):
                     self._give_back(body)
         if (message.origin.depth or self.header.origin.depth) and isinstance(body, _CAUSES):
@@ -187,10 +195,10 @@ class RunActor:
     def _on_start(self, start: Start, message: Message, now: int) -> None:
         input = Value(bytes(start.input))
         if not self._interpreter:
-            if start.flow not in self._flows:
+            if not (program := self._flows.get((message.origin.project, start.flow))):
                 raise flow_not_found(start.flow)
             self.header.rare.scope = start.scope
-            self._begin(self._flows[start.flow], input, message, now)
+            self._begin(program, input, message, now)
         elif start.flow != self.header.flow or input.fingerprint() != self.header.input_fingerprint:
             other = "another input" if start.flow == self.header.flow else f"the flow {self.header.flow}"
             raise CtrlflowError(
@@ -202,16 +210,17 @@ class RunActor:
                 self._tell_watchers()
 
     def _on_call(self, call: Call, message: Message, now: int) -> None:
-        program = self._flows.get(call.flow)
+        program = self._flows.get((message.origin.project, call.flow))
         if self._interpreter:
             raise CtrlflowError("run-conflict", f"The child run {self.id!r} has been started already.")
         if not program or program.plan.profile != call.profile:
             reason = msgspec.Raw(encode(flow_not_found(call.flow, call.profile).message))
-            self.turn.messages.append(("run", call.caller.run, Reply(call.caller, None, reason)))
+            self.turn.messages.append((call.caller.kind, call.caller.run, Reply(call.caller, None, reason)))
             return
         self.header.caller, self.header.call_depth = call.caller, call.call_depth
         self.header.rare.key_root, self.header.rare.grace_ms = call.key_root, call.grace_ms
         self.header.rare.scope = call.scope
+        self.header.rare.brief = None if call.brief == NULL else Value(bytes(call.brief))
         if call.undos is not None:
             self.header.rare.retried = True
             self._undone.borrow(call.undos)
@@ -227,7 +236,7 @@ class RunActor:
         header.input_fingerprint, header.started_at = input.fingerprint(), now
         started = {"flow": header.flow, "revision": header.revision}
         if header.caller:
-            started["parent"] = header.caller.run
+            started["parent" if header.caller.kind == "run" else "issue"] = header.caller.run
         if message.firing:
             started |= {"automation": message.firing.binding, "firing": message.firing.id}
         if header.rare.scope is not None and not header.caller:
@@ -254,6 +263,8 @@ class RunActor:
             header.rare.generation,
             header.rare.key_root,
             header.rare.scope,
+            header.origin.project,
+            header.rare.brief,
         )
         ambit = OPEN_AMBIT if header.rare.grace_ms is None else Ambit((CALLERS,), header.rare.grace_ms)
         self._interpreter = Interpreter(
@@ -307,10 +318,16 @@ class RunActor:
             reason = Value(encode("Its caller no longer waits for it."))
             self._interpreter.endings.cancel_run(reason, recall.force)
         elif recall.caller:
-            self.turn.messages.append(("run", recall.caller.run, Reply(recall.caller, "cancelled", NULL)))
+            self.turn.messages.append(
+                (recall.caller.kind, recall.caller.run, Reply(recall.caller, "cancelled", NULL))
+            )
 
     def _on_renew(self, now: int) -> None:
-        header, past, program = self.header, self._interpreter, self._flows.get(self.header.flow)
+        header, past, program = (
+            self.header,
+            self._interpreter,
+            self._flows.get((self.origin.project, self.header.flow)),
+        )
         if header.rare.restart != "asked":
             return
         assert past and header.result
@@ -358,7 +375,7 @@ class RunActor:
             outlived = tuple(self._interpreter.stragglers.outlived.take(CALLERS))
             undos = self._undone.borrowed
             reply = Reply(header.caller, header.ending, header.result.raw, faults, undos, displaced, outlived)
-            self.turn.messages.append(("run", header.caller.run, reply))
+            self.turn.messages.append((header.caller.kind, header.caller.run, reply))
         if header.ending != "failed":
             self._undone.forget_all()
         if header.rare.watchers:

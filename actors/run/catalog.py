@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 from ctrlflow.actors.run.program import Program, stored_program
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.limits import MIB
+from ctrlflow.definitions.projects import DEFAULT, qualified
 from ctrlflow.definitions.revision import Revision
 from ctrlflow.ports.store import RETRY_S, Store, StoreUnavailable
 
@@ -69,28 +70,29 @@ class Catalog:
         self.recent[id] = flow
         return flow
 
-    async def look_ahead(self, program: Program) -> Program:
+    async def look_ahead(self, program: Program, project: str = DEFAULT) -> Program:
         """Note which of the flows that it calls must be awaited if cancelled, as they are deployed now."""
         for name in program.calls:
-            if not program.awaits(name) and await self._has_to_wind_up(name):
+            if not program.awaits(name) and await self._has_to_wind_up(name, project):
                 program.await_calls_to(name)
         return program
 
-    async def current(self, names: Collection[str]) -> dict[str, str]:
-        """The newest revision of each flow that is deployed."""
+    async def current(self, names: Collection[str], project: str = DEFAULT) -> dict[str, str]:
+        """The newest revision of each flow that is deployed in the Project."""
         now = asyncio.get_running_loop().time()
         if now >= self._trusted_until:
             self._newest, self._trusted_until = {}, now + TRUSTED_S
         newest = self._newest
-        if unknown := [name for name in names if name not in newest]:
+        keys = {name: qualified(project, name) for name in names if "/" not in name}
+        if unknown := [key for key in keys.values() if key not in newest]:
             newest |= await self._store.deployed(unknown)
-        return {name: newest[name] for name in names if name in newest}
+        return {name: newest[key] for name, key in keys.items() if key in newest}
 
-    async def _has_to_wind_up(self, name: str) -> bool:
+    async def _has_to_wind_up(self, name: str, project: str) -> bool:
         """Whether it leads to an Ensure, or to a claim that the caller's next try may want."""
         names, seen = [name], {name}
         while names:
-            ids, names = (await self.current(names)).values(), []
+            ids, names = (await self.current(names, project)).values(), []
             for id in ids:
                 try:
                     program = (await self.revision(id)).stored
@@ -104,11 +106,11 @@ class Catalog:
                 seen.update(program.calls)
         return False
 
-    async def newest(self, name: str) -> Flow | None:
+    async def newest(self, name: str, project: str = DEFAULT) -> Flow | None:
         """For a call that is under way, which waits out an outage of the store."""
         while True:
             try:
-                id = (await self.current([name])).get(name)
+                id = (await self.current([name], project)).get(name)
                 return await self.revision(id) if id else None
             except StoreUnavailable:
                 await asyncio.sleep(RETRY_S)

@@ -1,11 +1,13 @@
 """Calls one of a flow's functions, and turns whatever comes of it into an outcome."""
 
 import asyncio
-from typing import Protocol
+from collections.abc import Coroutine
+from typing import Any, Protocol
 
 from ctrlflow.actors.effects.outfit import Outfit
 from ctrlflow.actors.run.catalog import Flow
 from ctrlflow.actors.run.commands import Answer, Invoke, Outcome
+from ctrlflow.actors.run.credentials import Credentials
 from ctrlflow.actors.run.runtime import Provisions, Runtime
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.faults import LONGEST_MESSAGE, Fault, FaultRecord, backoff_asked_by, shortened
@@ -40,8 +42,16 @@ class CodeCaller(Invoker):
         self._limits = limits
         self._loop = asyncio.get_running_loop()
 
-    async def call(self, command: Invoke, flow: Flow, code: Code) -> Outcome:
+    def call(self, command: Invoke, flow: Flow, code: Code) -> Coroutine[Any, Any, Outcome]:
         runtime = Runtime(command, flow, self._provisions, self._outfit, self._limits, self._loop)
+        return (self._call_for_issue if command.run.brief else self._call)(runtime, command, flow, code)
+
+    async def _call_for_issue(self, runtime: Runtime, command: Invoke, flow: Flow, code: Code) -> Outcome:
+        assert self._outfit
+        runtime._credentials = credentials = Credentials(command.run, self._outfit.vault)
+        return credentials.screen(await self._call(runtime, command, flow, code), command.callee.path)
+
+    async def _call(self, runtime: Runtime, command: Invoke, flow: Flow, code: Code) -> Outcome:
         path, role, grace_ms = command.callee.path, command.callee.role, command.ambit.grace_ms
         threads: list[asyncio.Future[None]] = []
         if grace_ms is not None:  # and so it has a task of its own

@@ -8,6 +8,7 @@ from ctrlflow.actors.run.logic import Callee
 from ctrlflow.actors.run.stragglers import Outlived
 from ctrlflow.definitions.faults import FaultRecord
 from ctrlflow.definitions.messages import Publish, Undos
+from ctrlflow.definitions.projects import DEFAULT
 from ctrlflow.definitions.values import Value
 from ctrlflow.ports.clock import Millis, SystemClock
 
@@ -21,6 +22,8 @@ class Identity(msgspec.Struct, frozen=True, gc=False):
     generation: int = 0
     key_root: str = ""  # a child run's
     scope: str | None = None  # unless it is the run's own
+    project: str = DEFAULT
+    brief: Value | None = None  # if it works for an Issue
     instant_at: str = ""  # the path of the innermost call to an instant flow that lies between
     instant_way: str = ""  # that path, with the calls' keys in place of their items and rounds
 

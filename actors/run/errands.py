@@ -1,7 +1,8 @@
-"""What a run's waits ask of other actors: children, claims, limits and its task space."""
+"""What a run's waits ask of other actors: children, claims, limits, its task space and its Issue."""
 
 from ctrlflow.actors.effects.sites import called_scope, own_scope, way_to
 from ctrlflow.actors.host.actor import Turn
+from ctrlflow.actors.run.briefs import read_brief
 from ctrlflow.actors.run.commands import Ambit, Identity
 from ctrlflow.actors.run.inputs import call_key
 from ctrlflow.actors.run.keys import idempotency_key
@@ -13,12 +14,14 @@ from ctrlflow.actors.run.state import (
     Header,
     KeptSlot,
     Listening,
+    Petitioning,
     Queuing,
     Wait,
 )
 from ctrlflow.actors.task.asides import Activate
-from ctrlflow.definitions.messages import Acquire, Call, Caller, Claim, Recall, Release, Undos, claim_id
+from ctrlflow.definitions.messages import NULL, Acquire, Call, Caller, Claim, Recall, Release, Undos, claim_id
 from ctrlflow.definitions.plan import CallFlow, Task, TaskGroup
+from ctrlflow.definitions.workforce.messages import Permit, Petition, Spend
 
 
 class Errands:
@@ -31,10 +34,18 @@ class Errands:
         self._turn = turn
         self.kept_slots: dict[int, KeptSlot] = {}  # by the number of the stopped call
 
-    def call(self, child: str, statement: CallFlow, frame: Frame, ambit: Ambit, undos: Undos | None) -> None:
+    def call(
+        self, child: str, statement: CallFlow | Permit, frame: Frame, ambit: Ambit, undos: Undos | None
+    ) -> None:
         caller, depth = self._caller(frame.number), self._header.call_depth + 1
         key_root = idempotency_key(self._run, ambit, frame.path)
-        way = way_to(frame.path, call_key(statement, frame))
+        if isinstance(statement, Permit):
+            way, brief = frame.path, statement.brief
+        else:
+            way, brief = (
+                way_to(frame.path, call_key(statement, frame)),
+                self._run.brief.raw if self._run.brief else NULL,
+            )
         scope = called_scope(self._run.scope or own_scope(self._run.uid), way)
         call = Call(
             statement.flow,
@@ -46,6 +57,7 @@ class Errands:
             ambit.grace_ms,
             undos,
             scope,
+            brief,
         )
         self._send(("run", child, call))
 
@@ -57,6 +69,15 @@ class Errands:
     def ask(self, wait: Wait, frame: Frame, deadline: int | None) -> None:
         if isinstance(wait, Queuing):
             self._send(("limit", wait.limit, Acquire(self._caller(frame.number), wait.delays > 0)))
+        elif isinstance(wait, Petitioning):
+            caller, attempt = self._caller(frame.number), read_brief(self._run.brief).attempt
+            self._send(
+                (
+                    "issue",
+                    wait.issue,
+                    Petition(caller, attempt, wait.requirement, wait.action, frame.value.raw),
+                )
+            )
         elif isinstance(wait, Listening) and wait.claim:
             name = (wait.signal_kind, wait.signal_key)
             claim = Claim(
@@ -82,6 +103,14 @@ class Errands:
                 self._send(("limit", limit, Release(self._caller(frame.number))))
             case Listening(kind, key, claim="open" | "unconfirmed") if reason != "refused":
                 self._send(("claim", claim_id(kind, key), Release(self._caller(frame.number))))
+            case Petitioning(issue) if reason != "refused":
+                self._send(
+                    (
+                        "issue",
+                        issue,
+                        (Spend if reason == "permitted" else Release)(self._caller(frame.number)),
+                    )
+                )
             case Delegating(child) if reason == "cancelled" and (
                 self._header.rare.forced or not wait.recalled
             ):

@@ -1,5 +1,7 @@
 """What statements take from their input: `input://` values, and the object that `into` adds to."""
 
+from typing import Any
+
 import msgspec
 
 from ctrlflow.actors.run.logic import Context, Finish, Next
@@ -9,8 +11,8 @@ from ctrlflow.definitions.dates import DATE_REMEDY, read_date
 from ctrlflow.definitions.diagnostics import shorten
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.facts import timestamp
-from ctrlflow.definitions.limits import LONGEST_TEXT
-from ctrlflow.definitions.paths import Missing, describe, find, whole_number
+from ctrlflow.definitions.limits import LONGEST_TEXT, Limits
+from ctrlflow.definitions.paths import Missing, describe, fill, find, whole_number
 from ctrlflow.definitions.plan import MAX_DURATION_MS, CallFlow, ExternalJob, InputRef, Timeout
 from ctrlflow.definitions.values import Value, decode
 
@@ -83,6 +85,19 @@ def time_allowed(statement: Timeout | ExternalJob, frame: Frame) -> str:
         return f"within {duration(statement.timeout_ms, 'timeoutMs', 1, frame):,} ms"
     assert statement.until is not None
     return f"by {timestamp(date(statement.until, frame))}"
+
+
+def filled(template: object, input: object, limits: Limits) -> Any:
+    """With its `input://` references replaced."""
+    try:
+        return fill(template, {"input": input}, limits)
+    except CtrlflowError as error:
+        if error.code != "invalid-fact-ref":
+            raise
+        cause = error.message.rpartition(". ")[0]
+        raise CtrlflowError(
+            "invalid-input-ref", f"{cause}. Correct the path, or the statement before."
+        ) from None
 
 
 def check_into(into: str | None, frame: Frame) -> None:

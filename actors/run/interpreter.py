@@ -41,6 +41,7 @@ from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.faults import FaultRecord
 from ctrlflow.definitions.limits import Limits
 from ctrlflow.definitions.values import Value, too_large
+from ctrlflow.definitions.workforce.messages import Permit
 
 Move = tuple[Strand, Next | None]  # None when the strand has nothing more to do
 
@@ -65,7 +66,7 @@ class Interpreter:
         self.strands = Strands(program, header, turn, signals, Errands(run, header, turn), undone)
         self.stragglers = self.strands.stragglers
         self.dispatch = Dispatch(run, self.strands, undone, ambit, limits.max_run_steps)
-        self.context = Context(run.in_generation(run.uid), limits, header.call_depth, undone)
+        self.context = Context(run.in_generation(run.uid), limits, header.call_depth, undone, run.brief)
         self.endings = Endings(self.strands, self.context)
         self.cancellations = self.endings.cancellations
         self.state: Mapping[str, Value] = {}  # replaced, never changed, since running code holds it
@@ -125,6 +126,11 @@ class Interpreter:
             self._follow(strand, self.program.logic[frame.statement].on_answer(frame, outcome, self.context))
         else:
             self._follow(strand, Raise(outcome))
+
+    def permit(self, strand: Strand, permit: Permit, now: int) -> None:
+        self.context.now, frame = now, strand.frames[-1]
+        self.strands.close(strand, "permitted")
+        self._follow(strand, self.program.logic[frame.statement].on_permit(frame, permit, self.context))
 
     @property
     def holds_up_its_caller(self) -> bool:
@@ -258,8 +264,11 @@ class Interpreter:
         if not isinstance(wait, Delegating):
             self.strands.open(strand, wait, move.deadline)
             return
-        called, ambit = self.program.logic[frame.statement].statement, self.dispatch.ambit(strand)
-        wait.awaited = ambit.grace_ms is not None or self.program.awaits(called.flow)
+        called, ambit = (
+            move.action or self.program.logic[frame.statement].statement,
+            self.dispatch.ambit(strand),
+        )
+        wait.awaited = ambit.grace_ms is not None or bool(move.action) or self.program.awaits(called.flow)
         self.strands.open(strand, wait, move.deadline)
         if not self.strands.overdue(strand, self.context.now):
             self.strands.errands.call(wait.child, called, frame, ambit, self.context.undone.lend(frame.path))

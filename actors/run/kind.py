@@ -20,6 +20,7 @@ from ctrlflow.definitions.faults import FaultRecord
 from ctrlflow.definitions.limits import Limits
 from ctrlflow.definitions.messages import Call, Message, Renew, Start
 from ctrlflow.definitions.plan import Code
+from ctrlflow.definitions.projects import DEFAULT
 from ctrlflow.definitions.values import Value
 from ctrlflow.ports.clock import Clock
 from ctrlflow.ports.store import StoreUnavailable
@@ -44,25 +45,33 @@ class RunKind:
         self._clock = clock
         self._now = clock.now
         self._limits = limits
-        self._startable: dict[str, Program] = {}  # the flows that the messages in hand ask for
+        self._startable: dict[tuple[str, str], Program] = {}  # by Project and name: what the mail asks for
 
     async def prepare(self, messages: Sequence[Message]) -> None:
-        names = {m.body.flow: None for m in messages if isinstance(m.body, Start | Call | Renew)}
+        wanted: dict[str, dict[str, None]] = {}
+        for message in messages:
+            if isinstance(message.body, Start | Call | Renew):
+                wanted.setdefault(message.origin.project, {})[message.body.flow] = None
         self._startable.clear()
-        for name, revision in (await self._catalog.current(names)).items():
-            try:
-                self._startable[name] = await self._program(revision)
-            except StoreUnavailable:
-                raise
-            except CtrlflowError as error:
-                log.error("A deployed flow cannot be read; deploy it again", flow=name, cause=error.message)
+        for project, names in wanted.items():
+            for name, revision in (await self._catalog.current(names, project)).items():
+                try:
+                    self._startable[project, name] = await self._program(revision, project)
+                except StoreUnavailable:
+                    raise
+                except CtrlflowError as error:
+                    log.error(
+                        "A deployed flow cannot be read; deploy it again", flow=name, cause=error.message
+                    )
 
     def create(self, id: str, uid: str) -> RunActor:
         return RunActor(id, uid, Header(), self._startable, self._limits)
 
     async def restore(self, id: str, uid: str, header: Header, parts: Sequence[Part]) -> RunActor:
         actor = RunActor(id, uid, header, self._startable, self._limits)
-        actor.restore(await self._program(header.revision) if header.flow else None, parts)
+        actor.restore(
+            await self._program(header.revision, header.origin.project) if header.flow else None, parts
+        )
         return actor
 
     async def perform(self, command: Invoke) -> Outcome:
@@ -72,7 +81,7 @@ class RunKind:
             flow = self._catalog.recent.get(command.revision) or self._catalog.known[command.revision]
             if not isinstance(target, Code):
                 return await self._call_instant(
-                    command, flow if path == WHOLE_CALL else await self._instant(target)
+                    command, flow if path == WHOLE_CALL else await self._instant(target, command.run.project)
                 )
             caller = self._code if command.interruptions < self._suspects.suspect_after else self._suspects
             command.now = self._now
@@ -94,7 +103,7 @@ class RunKind:
 
     async def call_unstored(self, name: str, input: Value, id: str) -> Outcome | None:
         """Call an instant flow outside any stored run. None if there is no such flow."""
-        flow = await self._instant(name)
+        flow = await self._instant(name, DEFAULT)
         if not flow:
             return None
         call = Invoke(Identity(id, id, self._clock.now()), flow.id, Callee(name, WHOLE_CALL), input, {}, 0, 0)
@@ -105,12 +114,14 @@ class RunKind:
             error = flow_not_found(str(call.callee.target), "InstantCtrlFlow")
             return FaultRecord(error.code, error.message, False, call.callee.path)
         if flow.in_memory.calls:
-            await patiently("read the deployed flows", partial(self._catalog.look_ahead, flow.in_memory))
+            await patiently(
+                "read the deployed flows", partial(self._catalog.look_ahead, flow.in_memory, call.run.project)
+            )
         return await call_instant(call, flow.in_memory, self.perform, self._clock, self._limits, stored)
 
-    async def _program(self, revision: str) -> Program:
-        return await self._catalog.look_ahead((await self._catalog.revision(revision)).stored)
+    async def _program(self, revision: str, project: str) -> Program:
+        return await self._catalog.look_ahead((await self._catalog.revision(revision)).stored, project)
 
-    async def _instant(self, name: str) -> Flow | None:
-        flow = await self._catalog.newest(name)
+    async def _instant(self, name: str, project: str) -> Flow | None:
+        flow = await self._catalog.newest(name, project)
         return flow if flow and flow.revision.plan.profile == "InstantCtrlFlow" else None

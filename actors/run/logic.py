@@ -13,6 +13,7 @@ from ctrlflow.definitions.faults import FaultRecord
 from ctrlflow.definitions.limits import Limits
 from ctrlflow.definitions.plan import Body, Code, Statement
 from ctrlflow.definitions.values import Value, encode, within_limits
+from ctrlflow.definitions.workforce.messages import Permit
 
 NOTHING = Value(b"null")  # what a frame holds once it has no more use for its input
 
@@ -37,6 +38,7 @@ class Enter(msgspec.Struct, gc=False):
 class Suspend(msgspec.Struct, gc=False):
     wait: Wait
     deadline: int | None = None
+    action: Permit | None = None  # what a Delegating wait calls, if its statement is no CallFlow
 
 
 class EndFlow(msgspec.Struct, gc=False):
@@ -65,9 +67,12 @@ class Callee(msgspec.Struct, gc=False):
 class Context:
     """What a statement may know of its run."""
 
-    __slots__ = ("call_depth", "limits", "now", "uid", "undone")
+    __slots__ = ("brief", "call_depth", "limits", "now", "uid", "undone")
 
-    def __init__(self, uid: str, limits: Limits, call_depth: int, undone: Undone) -> None:
+    def __init__(
+        self, uid: str, limits: Limits, call_depth: int, undone: Undone, brief: Value | None
+    ) -> None:
+        self.brief = brief
         self.uid = uid
         self.undone = undone
         self.limits = limits
@@ -111,6 +116,10 @@ class Logic(Generic[S]):
     def on_answer(self, frame: Frame, answer: Value, run: Context) -> Next:
         """Its code, signal or child has given a value."""
         return Finish(answer)
+
+    def on_permit(self, frame: Frame, permit: Permit, run: Context) -> Next:
+        """For a frame that has been Petitioning."""
+        raise NotImplementedError
 
     def on_deadline(self, frame: Frame, run: Context) -> Next:
         """All that was inside it has been cancelled."""

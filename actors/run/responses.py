@@ -1,14 +1,15 @@
-"""What children, claims, limits and the task space answer a run. The wait may have closed since it asked."""
+"""What children, claims, limits, the task space and its Issue answer a run. The wait may have closed."""
 
 from ctrlflow.actors.run.interpreter import Interpreter
 from ctrlflow.actors.run.logic import Finish, Raise
-from ctrlflow.actors.run.state import Delegating, KeptSignal, Listening, Queuing, Strand
+from ctrlflow.actors.run.state import Delegating, KeptSignal, Listening, Petitioning, Queuing, Strand
 from ctrlflow.actors.task.asides import Decided
 from ctrlflow.definitions.faults import LONGEST_MESSAGE, FaultRecord, caused_by, shortened
 from ctrlflow.definitions.messages import Claimed, Forward, Grant, Refusal, Reply
 from ctrlflow.definitions.values import Value, decode, encode
+from ctrlflow.definitions.workforce.messages import Permit
 
-Response = Reply | Claimed | Forward | Grant | Refusal
+Response = Reply | Claimed | Forward | Grant | Refusal | Permit
 
 
 def take_response(interpreter: Interpreter, response: Response, at: int, now: int) -> bool:
@@ -27,7 +28,12 @@ def take_response(interpreter: Interpreter, response: Response, at: int, now: in
             _on_forward(interpreter, strand, wait, forward)
         case Grant(), Queuing():
             interpreter.dispatch.on_grant(strand, at, now)
-        case Refusal(_, code, reason), Listening(claim="open") | Queuing():
+        case Permit() as permit, Petitioning():
+            if not interpreter.strands.overdue(
+                strand, now
+            ):  # or it would be spent on a child that never starts
+                interpreter.permit(strand, permit, now)
+        case Refusal(_, code, reason), Listening(claim="open") | Queuing() | Petitioning():
             path = strand.frames[-1].path
             message = shortened(f"{path} was refused. {reason}", LONGEST_MESSAGE)
             if not interpreter.strands.overdue(strand, at):

@@ -1,8 +1,9 @@
 """The `runtime` that a flow's functions are given."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Mapping, MutableMapping
+from collections.abc import Callable, Coroutine, Iterator, Mapping, MutableMapping
 from concurrent.futures import Future
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
@@ -15,8 +16,10 @@ from ctrlflow.actors.effects.capabilities import Capabilities, scope_of
 from ctrlflow.actors.effects.outfit import Outfit
 from ctrlflow.actors.effects.steps import arguments_of
 from ctrlflow.actors.host.host import hosting
+from ctrlflow.actors.run.briefs import resource_in
 from ctrlflow.actors.run.catalog import Flow
 from ctrlflow.actors.run.commands import Invoke
+from ctrlflow.actors.run.credentials import Credentials
 from ctrlflow.actors.run.emitted import Emitted
 from ctrlflow.actors.run.keys import idempotency_key
 from ctrlflow.actors.run.state_view import State
@@ -50,6 +53,7 @@ class Runtime:
         "_cancelled",
         "_capabilities",
         "_command",
+        "_credentials",
         "_emitted",
         "_flow",
         "_host",
@@ -77,6 +81,7 @@ class Runtime:
         self._provisions = provisions
         self._limits = limits
         self._loop = loop
+        self._credentials: Credentials | None = None  # if it works for an Issue
         self._state: State | None = None
         self._emitted: Emitted | None = None
         self._cancelled = False
@@ -119,7 +124,8 @@ class Runtime:
     @property
     def log(self) -> Any:
         """A structlog logger whose lines carry the run and the path."""
-        return structlog.get_logger().bind(run=self.run_id, path=self.path)
+        log = structlog.get_logger().bind(run=self.run_id, path=self.path)
+        return self._credentials.logger(log) if self._credentials else log
 
     @property
     def cancelled(self) -> bool:
@@ -150,15 +156,25 @@ class Runtime:
         capabilities, caller, outfit = self._equipped()
         return Ai(self._flow.revision, capabilities.ai_calls, caller, outfit, self._bridge)
 
+    def resource(self, requirement: str) -> dict[str, Any]:
+        """The properties of the Resource that the run's Issue has bound to that requirement."""
+        with _as_faults():
+            return resource_in(self._command.run.brief, requirement).properties
+
+    def secret(self, requirement: str) -> str:
+        """The value that such a Resource refers to, if it is a credential."""
+        with _as_faults():
+            resource_in(self._command.run.brief, requirement)
+            assert self._credentials
+            return self._credentials.secret(requirement)
+
     def emit(self, type: str, data: Any = None, *, subject: str | None = None) -> None:
         """Publish a Fact when this call's result is committed. If the call faults or is cut off, none is."""
         self._emitted = self._emitted or Emitted(self._limits)
-        try:
+        with _as_faults():
             self._emitted.add(
                 check_type(type), made_here(f"run/{token(self.run_id)}", data, subject, self._limits)
             )
-        except CtrlflowError as error:
-            raise Fault(error.code, error.message, retryable=False) from None
 
     # Await each of the methods below in an `async def`. In a plain one, they block.
 
@@ -253,6 +269,7 @@ class Runtime:
             if not (outfit := self._outfit):
                 raise Fault("runtime-capability-unavailable", "This host keeps no journal.", retryable=False)
             command, desk = self._command, outfit.open_desk(self._host, ("run", self.run_id))
+            desk = self._credentials.guard(desk) if self._credentials else desk
             caller = Caller(
                 self.run_id, command.run.uid, self.idempotency_key, desk, command.now, self._limits
             )
@@ -298,7 +315,13 @@ class Runtime:
 
 
 async def _as_fault(call: Coroutine[Any, Any, Any]) -> Any:
-    try:
+    with _as_faults():
         return await call
+
+
+@contextmanager
+def _as_faults() -> Iterator[None]:
+    try:
+        yield
     except CtrlflowError as error:
         raise Fault(error.code, error.message, retryable=False) from None

@@ -122,7 +122,15 @@ class Consulting(Stored, tag=7):
     terms: dict[str, Terms] = {}  # until the space has them
 
 
-Wait = Calling | Sleeping | Listening | Delegating | Forking | Queuing | Settling | Consulting
+class Petitioning(Stored, tag=8):
+    """Waits for its Issue to let it call a Resource's action."""
+
+    issue: str
+    requirement: str
+    action: str
+
+
+Wait = Calling | Sleeping | Listening | Delegating | Forking | Queuing | Settling | Consulting | Petitioning
 
 
 class Strand(Stored, tag=0):
@@ -202,6 +210,7 @@ class Rare(msgspec.Struct, omit_defaults=True):
     has_tasks: bool = False
     early_cancels: tuple[Message, ...] = ()
     watchers: tuple[str, ...] = ()  # the bindings that are to be told of its end
+    brief: Value | None = None  # if it works for an Issue
 
 
 class Header(Stored):

@@ -18,6 +18,7 @@ from ctrlflow.actors.run.state import (
     Frame,
     Header,
     Listening,
+    Petitioning,
     Queuing,
     Settling,
     Strand,
@@ -63,7 +64,7 @@ class Strands:
         self.stragglers = Stragglers(turn)
         # These three are keyed by the number of the waiting frame.
         self.calls: dict[int, Strand] = {}
-        self.asking: dict[int, Strand] = {}  # of a child, a claim, a limit or the task space
+        self.asking: dict[int, Strand] = {}  # of a child, a claim, a limit, the task space or an Issue
         self.forks: dict[int, Fork] = {}
         self.unstarted: OrderedDict[int, Strand] = OrderedDict()  # calls that have not been handed out
         self.unconfirmed: set[int] = set()  # claims for whose answers every deadline is held back
@@ -223,7 +224,7 @@ class Strands:
                 self.asking[number] = strand
             if wait.claim == "unconfirmed":
                 self.unconfirmed.add(number)
-        elif isinstance(wait, Delegating | Queuing | Consulting):
+        elif isinstance(wait, Delegating | Queuing | Consulting | Petitioning):
             self.asking[number] = strand
             self.awaits_children |= isinstance(wait, Delegating) and wait.awaited
         elif isinstance(wait, Settling):

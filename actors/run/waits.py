@@ -1,6 +1,14 @@
 """How a wait is shown: as a WaitHandle in a run's status, and in its events."""
 
-from ctrlflow.actors.run.state import Consulting, Delegating, Listening, Queuing, Sleeping, Strand
+from ctrlflow.actors.run.state import (
+    Consulting,
+    Delegating,
+    Listening,
+    Petitioning,
+    Queuing,
+    Sleeping,
+    Strand,
+)
 from ctrlflow.definitions.facts import timestamp
 
 _NOT_FOR_SIGNALS = {"signalKind": None, "signalKey": None, "resumeToken": None}
@@ -22,6 +30,14 @@ def wait_handle(strand: Strand) -> dict[str, object] | None:
             particulars = {"kind": "child", **_NOT_FOR_SIGNALS, "child": child}
         case Consulting(task):
             particulars = {"kind": "task", **_NOT_FOR_SIGNALS, "taskId": task}
+        case Petitioning(issue, requirement, action):
+            particulars = {
+                "kind": "action",
+                **_NOT_FOR_SIGNALS,
+                "issue": issue,
+                "requirement": requirement,
+                "action": action,
+            }
         case _:
             return None
     frame = strand.frames[-1]

@@ -3,11 +3,10 @@
 from collections.abc import Set
 
 from ctrlflow.actors.task.state import Round, Standing
-from ctrlflow.definitions.diagnostics import shorten
+from ctrlflow.definitions.contracts import misfit
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.facts import timestamp
 from ctrlflow.definitions.messages import Operate
-from ctrlflow.definitions.paths import describe
 from ctrlflow.definitions.plan import Task
 from ctrlflow.definitions.task_operations import OPEN, OPERATIONS
 from ctrlflow.definitions.values import decode
@@ -79,18 +78,6 @@ def _check_status(operate: Operate, standing: Standing) -> None:
 
 def _check_form(operate: Operate, task: Task) -> None:
     """Whoever says no need not fill the form in."""
-    if task.form is None:
-        return
-    data, form = decode(operate.data) or {}, task.form
-    problems = [f"{shorten(name)!r} is not in it" for name in data if name not in form]
-    for name, field in form.items():
-        if data.get(name) is not None and not field.accepts(data[name]):
-            problems.append(f"{name} is {describe(data[name])}, and is declared as {field.type}")
-        elif data.get(name) is None and not field.optional and operate.operation == "complete":
-            problems.append(f"{name} is missing")
-    if problems:
-        fields = ", ".join(f"{name} ({field})" for name, field in form.items()) or "no field"
-        raise CtrlflowError(
-            "invalid-form",
-            f"The data does not fit the form of {task.id}: {'; '.join(problems[:10])}. It takes {fields}.",
-        )
+    data, whole = decode(operate.data) or {}, operate.operation == "complete"
+    if task.form is not None and (problem := misfit(task.form, data, whole)):
+        raise CtrlflowError("invalid-form", f"The data does not fit the form of {task.id}: {problem}")

@@ -77,7 +77,7 @@ class Finder:
             except OSError as error:
                 report_unreadable(path, error, self._report, fatal=path == top)
                 continue
-            yield from map(folder.bundle, (*folder.flow_files, *folder.automation_files))
+            yield from map(folder.bundle, (*folder.flow_files, *folder.standalone_files))
             if not folder.entry:
                 self._warn_of_orphans(folder)
                 for file in folder.stray_files:

@@ -17,6 +17,8 @@ DOMAIN_FILES = {
     "TaskSpace": "task.space.xnl",
     "FlowAuthoring": "flow.authoring.xnl",
 }
+# The roots that are no flows. Each file stands alone, and leaves a bundle beside it whole.
+STANDALONE = ("Automation", "Workflow", "Agent", "ResourceType", "DomainPack")
 LEGACY_FILES = ("tree.xnl", "action.types.xnl")
 # Tags for what only a run can own.
 RUN_FACT = re.compile(r"\w*(Snapshot|Wait|WaitHandle|Decision|ResumeSignal)s?")
@@ -50,7 +52,7 @@ class Folder:
         self.path = path
         self.subfolders: list[Path] = []
         self.flow_files: dict[Path, str | None] = {}  # each with the FQN that its head shows
-        self.automation_files: list[Path] = []  # each stands alone, and leaves a bundle beside it whole
+        self.standalone_files: list[Path] = []
         self.domain_files: list[Path] = []
         self.stray_files: list[Path] = []
         with os.scandir(path) as listing:
@@ -84,8 +86,8 @@ class Folder:
         tag, fqn = _head(file)
         if file.name != MANIFEST and (file.name in LEGACY_FILES or RUN_FACT.fullmatch(tag)):
             self.stray_files.append(file)
-        elif file.name != MANIFEST and tag == "Automation":
-            self.automation_files.append(file)
+        elif file.name != MANIFEST and tag in STANDALONE:
+            self.standalone_files.append(file)
         elif file.name == MANIFEST or tag not in _PARTS:
             self.flow_files[file] = fqn
 

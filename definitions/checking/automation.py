@@ -1,22 +1,23 @@
 """Checks an Automation: its On, its When and its Then."""
 
 import re
+import sys
 from collections.abc import Callable
 from typing import Any, cast
 
 from ctrlflow.definitions.automation import Automation, Then
 from ctrlflow.definitions.capabilities import Notice
-from ctrlflow.definitions.checking.calls import read_flow_ref
+from ctrlflow.definitions.checking.calls import read_started_flow
+from ctrlflow.definitions.checking.conditions import when_of
 from ctrlflow.definitions.checking.config import Resolver
 from ctrlflow.definitions.checking.documents import Documents
 from ctrlflow.definitions.checking.effects import check_argument, parameter_name
-from ctrlflow.definitions.checking.fact_refs import SCHEMES, all_of, mentions_fact, template
-from ctrlflow.definitions.checking.header import METADATA, check_header, use_config
-from ctrlflow.definitions.checking.profiles import ROOTS, RUNNABLE, a
+from ctrlflow.definitions.checking.fact_refs import FACT, SCHEMES, mentions_fact, template
+from ctrlflow.definitions.checking.header import METADATA, check_header, use_only_config
 from ctrlflow.definitions.checking.reading import Reader
 from ctrlflow.definitions.checking.schedule import check_schedule
 from ctrlflow.definitions.checking.scope import Call
-from ctrlflow.definitions.conditions import All, Condition
+from ctrlflow.definitions.conditions import All
 from ctrlflow.definitions.diagnostics import Report, shorten, suggest
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.fact_types import OURS, OWN_TYPES, check_pattern, check_type, matches
@@ -24,11 +25,11 @@ from ctrlflow.definitions.limits import Limits
 from ctrlflow.definitions.paths import describe, is_reference, whole_number
 from ctrlflow.definitions.schedules import Schedule
 from ctrlflow.definitions.values import encode
+from ctrlflow.definitions.workforce.orders import read_creation, read_submission
 from ctrlflow.definitions.xnl.tree import Element
 
 Attributes = dict[str, Any]
 
-_UNAVAILABLE = ("CreateIssue", "SubmitResult")
 _IN_DATA = re.compile(r'"fact://data/([^/"]+)')
 _OF_TICKS = ("scheduledAt", "date", "localTime")
 _FOR_SCHEDULES = ("timezone", "catchUp", "overlap")
@@ -49,29 +50,17 @@ def check_automation(
     """Adds the flow that it starts to `calls`."""
     resolver = Resolver(limits, report)
     reader = _StrictReader(root, resolver, report)
-    use_config(reader, documents, resolver)
+    use_only_config(reader, documents, resolver)
     version = check_header(root, limits, report)
-    _check_domains(reader, documents)
     on = _section(reader, "On", '<On { fact = "order.placed" }>')
     fact, schedule, dedupe_key = _on(on) if on else (None, None, None)
-    when = _when(reader)
+    when = when_of(reader, FACT)
     then, effect = _then(_section(reader, "Then", "<Then [ <StartFlow { … }> ]>"), calls)
     reader.finish(metadata=METADATA)
     automation = Automation(root.id or "", version, then, effect, fact, schedule, dedupe_key, when)
     if on and not report.failed:
         _check_together(automation, on)
     return automation
-
-
-def _check_domains(root: Reader, documents: Documents) -> None:
-    """One that is its folder's manifest is given the files that a flow beside it was meant to have."""
-    for tag, domain in documents.domains.items():
-        if tag in ("Config", "ConfigDef"):
-            root.child(tag)
-        elif tag not in root.element.children:
-            message = f"The folder's manifest is an Automation, which has no {tag}"
-            remedy = "Give the Automation's file another name, or remove this one."
-            root.report.error(domain, "facet-not-allowed", message, remedy)
 
 
 def _section(root: Reader, tag: str, example: str) -> Reader | None:
@@ -127,30 +116,12 @@ def _dedupe_key(on: Reader) -> Any:
     return given.get("dedupeKey")
 
 
-def _when(root: Reader) -> Condition:
-    element = root.child("When")
-    if element is None:
-        return All()
-    when = root.reader(element)
-    condition = all_of(when)
-    if not element.body:
-        remedy = "Write <When [ <Check { … }> ]>, or remove it."
-        root.report.error(element, "invalid-condition", "When has nothing in its []", remedy)
-    when.finish()
-    return condition
-
-
 def _then(then: Reader | None, calls: list[Call]) -> tuple[Then, Attributes]:
     chosen: tuple[Then, Attributes] = ("Cancel", {})
     if then is None:
         return chosen
-    for effect in then.members((*_EFFECTS, *_UNAVAILABLE), "invalid-automation"):
-        tag = effect.element.tag
-        if tag in _EFFECTS:
-            chosen = cast(Then, tag), _EFFECTS[tag](effect, calls)
-        else:
-            effect.allow(*effect.element.attributes)
-            then.report.unavailable(effect.element, tag, f"Use {', '.join(_EFFECTS)}.")
+    for effect in then.members(tuple(_EFFECTS), "invalid-automation"):
+        chosen = cast(Then, effect.element.tag), _EFFECTS[effect.element.tag](effect, calls)
     if len(then.element.body) != 1:
         message = f"Then has {len(then.element.body)} effects"
         remedy = "Give it one. For several, start a flow, or write an Automation for each."
@@ -160,11 +131,7 @@ def _then(then: Reader | None, calls: list[Call]) -> tuple[Then, Attributes]:
 
 
 def _start_flow(effect: Reader, calls: list[Call]) -> Attributes:
-    call = read_flow_ref(effect)
-    if call and ROOTS[call.profile].profile is None:
-        effect.report.unavailable(call.place, a(call.profile), f"Start {RUNNABLE}.")
-    elif call:
-        calls.append(call)
+    call = read_started_flow(effect, calls)
     names = _names(effect, id=None, idPrefix=None, scope=None)
     if "id" in names and not mentions_fact(names["id"] + names.get("idPrefix", "")):
         message = "This id is the same for every firing, so only the first starts a run"
@@ -205,6 +172,43 @@ def _notify(effect: Reader, calls: list[Call]) -> Attributes:
     return given
 
 
+def _create_issue(effect: Reader, calls: list[Call]) -> Attributes:
+    given = _names(effect, workflow='"acme.ReleaseReview"', goal=None, goalPrefix=None, owner=None)
+    for name in ("input", "assignees", "resources", "dependsOn"):
+        given |= template(effect, name)
+    if "goalPrefix" in given and "goal" not in given:
+        remedy = 'Add goal = "fact://data/name".'
+        effect.report.error(
+            effect.place("goalPrefix"), "invalid-attribute", "There is no goal to put it before", remedy
+        )
+    _check_literals(effect, read_creation, {"workflow": "a.B"}, given)
+    return given
+
+
+def _submit_result(effect: Reader, calls: list[Call]) -> Attributes:
+    given = _names(effect, issue='"fact://data/issue"', state=None, revision=None)
+    given |= template(effect, "result") | template(effect, "attempt")
+    if not (effect.has("attempt") or effect.has("state")):
+        message = (
+            "SubmitResult names neither an attempt nor a state, so a late result would pass for a later one"
+        )
+        remedy = 'Add attempt = "fact://data/attempt", or state = "review".'
+        effect.report.error(effect.element, "missing-attribute", message, remedy)
+    _check_literals(effect, read_submission, {"issue": "a-1"}, given)
+    return given
+
+
+def _check_literals(
+    effect: Reader, read: Callable[[Attributes, Limits], object], least: Attributes, given: Attributes
+) -> None:
+    for name, value in given.items():
+        if name != "goalPrefix" and b'"fact://' not in encode(value):
+            try:
+                read(least | {name: value}, Limits(max_issue_bytes=sys.maxsize))
+            except CtrlflowError as error:
+                effect.report.refusal(effect.place(name), "invalid-attribute", error)
+
+
 def _names(effect: Reader, **examples: str | None) -> Attributes:
     """Attributes that are text or a reference. One with an example is required."""
     names: Attributes = {}
@@ -234,6 +238,8 @@ def _check_together(automation: Automation, on: Reader) -> None:
         caused = [type for type in OWN_TYPES if type.startswith((f"{OURS}notification.", f"{OURS}delivery."))]
     if automation.then == "StartFlow":
         caused = [f"{OURS}run.{what}" for what in ("started", "step.completed", "completed", "failed")]
+    if automation.then == "CreateIssue":
+        caused = [type for type in OWN_TYPES if type.startswith(f"{OURS}issue.")]
     heard = [type for type in caused if automation.fact and matches(automation.fact, type)]
     if heard and automation.when == All():
         message = f"Its own effect can lead to {shorten(heard[0])}, which would fire it again"
@@ -247,4 +253,6 @@ _EFFECTS: dict[str, Callable[[Reader, list[Call]], Attributes]] = {
     "Cancel": _cancel,
     "EmitFact": _emit_fact,
     "Notify": _notify,
+    "CreateIssue": _create_issue,
+    "SubmitResult": _submit_result,
 }

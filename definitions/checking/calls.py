@@ -34,6 +34,16 @@ def call_flow(id: str, reader: Reader, scope: Scope) -> plan.CallFlow | None:
     return None
 
 
+def read_started_flow(reader: Reader, calls: list[Call]) -> Call | None:
+    """For a definition that is no flow, and so may start one of any profile."""
+    call = read_flow_ref(reader)
+    if call and ROOTS[call.profile].profile is None:
+        reader.report.unavailable(call.place, a(call.profile), f"Start {RUNNABLE}.")
+    elif call:
+        calls.append(call)
+    return call
+
+
 def read_flow_ref(reader: Reader) -> Call | None:
     reference, place = reader.string("flow", _EXAMPLE, "invalid-flow-ref"), reader.place("flow")
     if reference is None:

@@ -5,12 +5,15 @@ from typing import Any
 from ctrlflow.definitions.capabilities import CAPABILITIES, FROM_INPUT, Arguments, parameters, read_argument
 from ctrlflow.definitions.checking.literal_refs import is_path, strings_in
 from ctrlflow.definitions.checking.reading import Reader
+from ctrlflow.definitions.checking.scope import Scope
 from ctrlflow.definitions.diagnostics import Place, Report, shorten, suggest
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.paths import is_reference
-from ctrlflow.definitions.plan import EFFECT, Code
+from ctrlflow.definitions.plan import EFFECT, Code, ResourceAction
 from ctrlflow.definitions.values import decode, encode
 from ctrlflow.definitions.xnl.tree import Map
+
+ACTION = "resource_action"
 
 _SCHEMES = ("input",)
 _SPELLINGS = {"onDuplicate": "on_duplicate", "windowAt": "window_at"}  # as XNL's own attributes are spelt
@@ -26,7 +29,8 @@ def effect_step(reference: str, reader: Reader, in_for_each: bool) -> Code:
     config = decode(json or "{}")
     places = {name: pair.value for name, pair in written.pairs.items()} if isinstance(written, Map) else {}
     if capability not in CAPABILITIES:
-        remedy = suggest(capability, CAPABILITIES, f"Use {', '.join(CAPABILITIES)}.")
+        known = (*CAPABILITIES, ACTION)
+        remedy = suggest(capability, known, f"Use {', '.join(known)}.")
         report.error(
             reader.place("src"), "invalid-code-ref", f"{shorten(capability)} is no capability", remedy
         )
@@ -37,6 +41,31 @@ def effect_step(reference: str, reader: Reader, in_for_each: bool) -> Code:
         config = _arguments(capability, config, places, report)
         _check_complete(capability, config, reader, in_for_each)
     return Code(EFFECT, capability, encode(config).decode())
+
+
+def resource_action(id: str, reader: Reader, scope: Scope) -> ResourceAction:
+    place, report = reader.place("config"), reader.report
+    if scope.profile == "InstantCtrlFlow":
+        scope.forbid(
+            reader.place("src"), "A Resource's action needs a durable flow", "Make the root a WorkCtrlFlow."
+        )
+    if reader.has("limit"):
+        remedy = "Put it on a step of the action's own flow."
+        report.error(reader.place("limit"), "invalid-attribute", "A Resource's action takes no limit", remedy)
+    json = reader.json("config", reads_input=True)
+    config = decode(json or "{}")
+    given: dict[str, Any] = config if isinstance(config, dict) else {}
+    remedy = (
+        'Write config = { requirement = "target" action = "deploy" arguments = { tag = "input://tag" } }.'
+    )
+    for name in given.keys() - {"requirement", "action", "arguments"}:
+        report.error(place, "invalid-effect", f"{ACTION} takes no {shorten(name)}", remedy)
+    for name in ("requirement", "action") if json or not reader.has("config") else ():
+        if not (isinstance(text := given.get(name), str) and text) or is_reference(text, _SCHEMES):
+            report.error(place, "invalid-effect", f"{ACTION} has no fixed {name}", remedy)
+    _check_paths(given.get("arguments"), place, report)
+    arguments = encode(given["arguments"]).decode() if "arguments" in given else None
+    return ResourceAction(id, str(given.get("requirement")), str(given.get("action")), arguments)
 
 
 def check_argument(

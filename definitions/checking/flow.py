@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ctrlflow.definitions.bundles.freezing import Freezer
-from ctrlflow.definitions.bundles.layout import DOMAIN_FILES, RUN_FACT, Bundle
+from ctrlflow.definitions.bundles.layout import DOMAIN_FILES, RUN_FACT, STANDALONE, Bundle
 from ctrlflow.definitions.checking.code import CodeChecker
 from ctrlflow.definitions.checking.config import Resolver, report_bare_word
 from ctrlflow.definitions.checking.documents import Documents
@@ -26,6 +26,8 @@ from ctrlflow.definitions.xnl.tree import Element, List, Scalar, Word, describe
 
 if TYPE_CHECKING:
     from ctrlflow.definitions.automation import Automation
+    from ctrlflow.definitions.checking.workforce import DomainPack
+    from ctrlflow.definitions.workforce.definitions import Definition
 
 
 @dataclass
@@ -35,9 +37,15 @@ class Checked:
     root: Element | None = None
     calls: list[Call] = field(default_factory=list)
     has_ensure: bool = False
-    # It has one of these two, which is good only while the report has no error.
+    # It has one of these three, which is good only while the report has no error.
     revision: Revision | None = None
     automation: "Automation | None" = None
+    definition: "Definition | DomainPack | None" = None
+
+    @property
+    def is_flow(self) -> bool:
+        """Or so broken that it may have been meant as one."""
+        return not (self.root and self.root.tag in STANDALONE)
 
 
 def check_bundle(bundle: Bundle, workspace: Path | None, limits: Limits) -> Checked:
@@ -72,7 +80,16 @@ def _check(checked: Checked, freezer: Freezer, limits: Limits) -> None:
 
         checked.automation = check_automation(root, documents, checked.calls, limits, report)
         return
+    if root.tag in STANDALONE:
+        from ctrlflow.definitions.checking.workforce import check_definition  # likewise
+
+        checked.definition = check_definition(root, documents, checked.calls, limits, report)
+        return
     profile = ROOTS[root.tag].profile
+    if root.tag in ("Project", "Resource"):
+        remedy = f"Make it with `ctrlflow {'project create' if root.tag == 'Project' else 'resource set'}`."
+        report.unavailable(root, f"{a(root.tag)} that is written in XNL", remedy)
+        return
     if profile is None:
         report.unavailable(root, a(root.tag), f"Write {RUNNABLE}.")
         return

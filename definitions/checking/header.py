@@ -3,7 +3,7 @@
 from ctrlflow.definitions.checking.config import Resolver, report_bare_word
 from ctrlflow.definitions.checking.documents import Documents
 from ctrlflow.definitions.checking.domains import DataChecker, entries
-from ctrlflow.definitions.checking.profiles import is_fqn
+from ctrlflow.definitions.checking.profiles import a, is_fqn
 from ctrlflow.definitions.checking.reading import Reader
 from ctrlflow.definitions.diagnostics import Report, shorten
 from ctrlflow.definitions.limits import Limits, setting
@@ -42,6 +42,18 @@ def use_config(root: Reader, documents: Documents, resolver: Resolver) -> None:
     if "Config" not in documents.broken:
         resolver.use(given)
         DataChecker(resolver, root.report).config(given, defs)
+
+
+def use_only_config(root: Reader, documents: Documents, resolver: Resolver) -> None:
+    """For a root that is no flow. As a manifest, it is given the files that a flow was meant to have."""
+    use_config(root, documents, resolver)
+    for tag, domain in documents.domains.items():
+        if tag in ("Config", "ConfigDef"):
+            root.child(tag)
+        elif tag not in root.element.children:
+            message = f"The folder's manifest is {a(root.element.tag)}, which has no {tag}"
+            remedy = f"Give the {root.element.tag}'s file another name, or remove this one."
+            root.report.error(domain, "facet-not-allowed", message, remedy)
 
 
 def _metadata(root: Element, name: str, example: str, report: Report) -> str:

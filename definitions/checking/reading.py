@@ -227,12 +227,15 @@ class Reader:
             self.report.error(pair, *_FORBIDDEN[key])
         elif key in self._attributes or key in metadata:
             remedy = "Move it out of {}, to just after the id." if key in metadata else "Move it into {}."
-            self.report.warning(pair, "unknown-attribute", f"{key} is ignored in this position", remedy)
+            self._ignore(pair, f"{key} is ignored in this position", remedy)
         elif key not in _NOTES:
             known = [*map(shorten, islice(self._attributes, _MAX_LISTED)), *metadata]
             remedy = suggest(key, known, f"Remove it. {tag} takes {', '.join(known) or 'none'}.")
             message = f"{tag} has no attribute {key}, so this is ignored"
-            self.report.warning(pair, "unknown-attribute", message, remedy)
+            self._ignore(pair, message, remedy)
+
+    def _ignore(self, pair: Pair, cause: str, remedy: str) -> None:
+        self.report.warning(pair, "unknown-attribute", cause, remedy)
 
     def _integer(
         self, name: str, example: str | None, least: int, most: int, code: str, unit: str

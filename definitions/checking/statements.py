@@ -5,7 +5,7 @@ A rule gives a plan even after an error, with stand-ins for what was wrong. That
 
 from ctrlflow.definitions import plan
 from ctrlflow.definitions.checking import arms, calls, tasks, waits
-from ctrlflow.definitions.checking.effects import effect_step
+from ctrlflow.definitions.checking.effects import ACTION, effect_step, resource_action
 from ctrlflow.definitions.checking.reading import Reader
 from ctrlflow.definitions.checking.scope import Rule, Scope
 from ctrlflow.definitions.checking.unavailable import refuse_statement
@@ -14,8 +14,10 @@ from ctrlflow.definitions.xnl.tree import Scalar
 MAX_BACKOFF_FACTOR = 1000
 
 
-def _run(id: str, reader: Reader, scope: Scope) -> plan.Run:
+def _run(id: str, reader: Reader, scope: Scope) -> plan.Run | plan.ResourceAction:
     written = reader.value("src")
+    if isinstance(written, Scalar) and written.value == plan.EFFECT + ACTION:
+        return resource_action(id, reader, scope)
     if (
         isinstance(written, Scalar)
         and isinstance(written.value, str)

@@ -2,9 +2,10 @@
 
 import msgspec
 
-from ctrlflow.actors.automation.dossier import whole_fact
+from ctrlflow.actors.automation.dossier import judge_for, whole_fact
 from ctrlflow.actors.fact.lookup import facts_by_id
 from ctrlflow.actors.host.surroundings import Surroundings
+from ctrlflow.actors.project.events import Events, read_events
 from ctrlflow.definitions.automation import Automation
 from ctrlflow.definitions.diagnostics import shorten
 from ctrlflow.definitions.errors import CtrlflowError
@@ -12,6 +13,7 @@ from ctrlflow.definitions.fact_types import OURS, OWN_TYPES, matcher, matches
 from ctrlflow.definitions.facts import read_envelope
 from ctrlflow.definitions.firings import TICK, cause_of, judge, own_firing_id, shown_effect, tick
 from ctrlflow.definitions.messages import Cause
+from ctrlflow.definitions.projects import ATTRIBUTE, audience, project_of
 from ctrlflow.ops.api import requests
 from ctrlflow.ops.api.automations import automation_of, find_binding, find_firing
 from ctrlflow.ops.api.lists import Json
@@ -33,17 +35,17 @@ class Backtest:
         if (request.name is None) == (request.automation is None):
             raise CtrlflowError("invalid-request", "Give a backtest either a name or an automation.")
         automation = request.automation or automation_of(await find_binding(request.name or "", self._store))
-        cursor = None
+        cursor, events = None, await read_events(project_of(automation.name), self._store)
         if request.fact is not None:
-            verdicts = await self._explain(automation, request.fact)
+            verdicts = await self._explain(events, automation, request.fact)
         elif automation.fact:
-            verdicts, cursor = await self._scan(automation, automation.fact, request)
+            verdicts, cursor = await self._scan(events, automation, automation.fact, request)
         else:
-            verdicts = self._coming_ticks(automation)
+            verdicts = self._coming_ticks(events, automation)
         return {"verdicts": verdicts, "next": cursor}
 
     async def _scan(
-        self, automation: Automation, pattern: str, page: requests.Page
+        self, events: Events, automation: Automation, pattern: str, page: requests.Page
     ) -> tuple[list[Json], str | None]:
         position, last = requests.number_of(page.cursor), await self._store.last_position()
         listens, verdicts = matcher(pattern).match, list[Json]()
@@ -54,22 +56,24 @@ class Backtest:
             for position, event in rows:
                 if listens(read_envelope(event).type):
                     fact = await whole_fact(event, self._store)
-                    verdicts += [] if _why_unheard(automation, fact) else [self._verdict(automation, fact)]
+                    verdicts += (
+                        [] if _why_unheard(automation, fact) else [self._verdict(events, automation, fact)]
+                    )
                     if len(verdicts) == page.limit:
                         return verdicts, str(position)
             if len(rows) < _FACTS_PER_READ and (position := up_to) >= last:
                 return verdicts, None
         return verdicts, str(position)
 
-    def _coming_ticks(self, automation: Automation) -> list[Json]:
+    def _coming_ticks(self, events: Events, automation: Automation) -> list[Json]:
         at: int | None = self._around.clock.now()
         verdicts: list[Json] = []
         while automation.schedule and at and len(verdicts) < _TICKS_SHOWN:
             if at := automation.schedule.after(at):
-                verdicts.append(self._verdict(automation, tick(automation, at)))
+                verdicts.append(self._verdict(events, automation, tick(automation, at)))
         return verdicts
 
-    async def _explain(self, automation: Automation, id: str) -> list[Json]:
+    async def _explain(self, events: Events, automation: Automation, id: str) -> list[Json]:
         facts = [await whole_fact(event, self._store) for event in await facts_by_id(id, self._store)]
         if not facts:
             raise CtrlflowError(
@@ -78,7 +82,8 @@ class Backtest:
                 "`ctrlflow dead-letter list` has the cause. If not, check the subject that it was sent to.",
             )
         return [
-            self._verdict(automation, fact) | {"deployed": await self._what_happened(automation.name, fact)}
+            self._verdict(events, automation, fact)
+            | {"deployed": await self._what_happened(automation.name, fact)}
             for fact in facts
         ]
 
@@ -107,12 +112,12 @@ class Backtest:
         late = "It was stored before the Automation listened to it, or is still on its way there."
         return _ignored("not-told", late)
 
-    def _verdict(self, automation: Automation, fact: Json) -> Json:
+    def _verdict(self, events: Events, automation: Automation, fact: Json) -> Json:
         limits = self._around.limits
         shown = {"cause": cause_of(fact), "firing": None, "effect": None}
         if unheard := _why_unheard(automation, fact):
             return shown | unheard
-        verdict = judge(automation, fact, limits)
+        verdict = judge_for(events, automation, fact, limits)
         status, code, message = verdict.status, verdict.code or None, verdict.message or None
         if verdict.order and fact["depth"] >= limits.max_causal_depth:
             status, code, message = "failed", "chain-too-long", f"{fact['depth']} firings in a row led to it."
@@ -134,6 +139,8 @@ def _why_unheard(automation: Automation, fact: Json) -> Json | None:
         return _ignored(
             "not-listening", f"Its type is {type}, and the Automation listens to {automation.fact}."
         )
+    if audience(fact["source"], fact.get(ATTRIBUTE)) not in (None, project_of(automation.name)):
+        return _ignored("not-listening", "It is another Project's.")
     if type.startswith(f"{OURS}automation.") and (
         fact["subject"] == automation.name
         or type.endswith(".skipped")

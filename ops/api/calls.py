@@ -19,8 +19,10 @@ from ctrlflow.definitions.fact_types import check_type
 from ctrlflow.definitions.limits import Limits
 from ctrlflow.definitions.outside import check_id, read_body
 from ctrlflow.definitions.outside_facts import default_source, read_fact
+from ctrlflow.definitions.projects import DEFAULT
 from ctrlflow.definitions.task_operations import OPERATIONS
 from ctrlflow.definitions.values import decode, encode, to_value
+from ctrlflow.definitions.workforce.packs import read_pack
 from ctrlflow.ops.api.direct import Direct
 from ctrlflow.ops.api.guest import GuestCourier
 from ctrlflow.ops.api.remote import Remote
@@ -99,11 +101,13 @@ class Calls:
         if self._guest:
             await self._guest.leave()
 
-    async def load(self, paths: Sequence[Path], workspace: Path | None, to_deploy: bool = True) -> "Loaded":
+    async def load(
+        self, paths: Sequence[Path], workspace: Path | None, to_deploy: bool = True, project: str = DEFAULT
+    ) -> "Loaded":
         """Raises InvalidDefinition if there is any error."""
         from ctrlflow.definitions.loading import load  # slow to import, and often not needed
 
-        deployed = await self.profiles()
+        deployed = await self.profiles(project)
         loaded = await asyncio.to_thread(
             load, paths, workspace=workspace, limits=self._limits, deployed=deployed
         )
@@ -113,11 +117,30 @@ class Calls:
             )
         return loaded
 
-    async def profiles(self) -> dict[str, str]:
-        return {flow["flow"]: flow["profile"] for flow in (await self.call("flows"))["flows"]}
+    async def profiles(self, project: str = DEFAULT) -> dict[str, str]:
+        return {
+            flow["flow"]: flow["profile"] for flow in (await self.call("flows", project=project))["flows"]
+        }
 
-    async def deploy(self, loaded: "Loaded") -> Json:
-        return await self.call("deploy", revisions=loaded.revisions, automations=loaded.automations)
+    async def deploy(self, loaded: "Loaded", project: str = DEFAULT, wait: bool = True) -> Json:
+        what = {
+            "revisions": loaded.revisions,
+            "automations": loaded.automations,
+            "definitions": loaded.adoptable,
+        }
+        return await self.call("deploy", **what, project=project, wait=wait)
+
+    async def change(self, verb: str, who: str | None, /, **request: object) -> Json:
+        """Of a Project or an Issue. With an id, since a request is sent again if its worker stops."""
+        request["requestId"] = request.get("requestId") or secrets.token_hex(12)
+        for name in {"input", "result", "properties"}.intersection(request):  # JSON would hide a set or a NaN
+            to_value(request[name], f"The {name}", self._limits, "invalid-request")
+        return await self.call(verb, **request, **{"as": who})
+
+    async def import_pack(self, file: Path, sha256: str | None) -> Json:
+        return await self.call(
+            "pack.import", file=await asyncio.to_thread(read_pack, file, self._limits), sha256=sha256
+        )
 
     async def publish(self, type: str, event: Json) -> Json:
         """`event` is a CloudEvent, or some of its attributes."""

@@ -1,7 +1,7 @@
 """Takes a caller's message to its mailbox, and finds out what became of it."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Protocol
 
 from msgspec.structs import replace
@@ -109,12 +109,12 @@ async def post_alone(message: Message, around: Surroundings, in_place_of: str | 
 
 async def verdict(id: str, around: Surroundings, patience_s: float) -> bool:
     """What `deliver` returns, from the store alone: a message that is gone is accepted or a dead letter."""
-    time = asyncio.get_running_loop().time
-    began = time()
-    while await around.store.is_waiting(message=id):
-        if time() - began >= patience_s:
-            return False
-        await asyncio.sleep(poll_interval(time() - began))
+
+    async def is_taken() -> bool:
+        return not await around.store.is_waiting(message=id)
+
+    if not await until(is_taken, patience_s):
+        return False
     if letter := await around.store.dead_letter(id):
         raise CtrlflowError(letter.code, letter.reason)
     return True
@@ -123,3 +123,13 @@ async def verdict(id: str, around: Surroundings, patience_s: float) -> bool:
 def poll_interval(waited_s: float) -> float:
     """Quick at first, and then never late by much more than a quarter of the wait so far."""
     return min(0.002 + waited_s / 4, 0.25)
+
+
+async def until(condition: Callable[[], Awaitable[bool]], patience_s: float) -> bool:
+    time = asyncio.get_running_loop().time
+    began = time()
+    while not await condition():
+        if time() - began >= patience_s:
+            return False
+        await asyncio.sleep(poll_interval(time() - began))
+    return True

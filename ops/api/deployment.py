@@ -2,6 +2,8 @@
 
 import asyncio
 
+from msgspec.structs import replace
+
 from ctrlflow.actors.host import listeners
 from ctrlflow.actors.host.batch import mailbox_notice, message_row
 from ctrlflow.actors.host.surroundings import Surroundings
@@ -9,32 +11,55 @@ from ctrlflow.actors.run.catalog import TRUSTED_S
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.limits import setting
 from ctrlflow.definitions.messages import Rebind
+from ctrlflow.definitions.projects import project_of, qualified
 from ctrlflow.definitions.values import encode
+from ctrlflow.definitions.workforce.messages import Adopt
 from ctrlflow.ops.api import requests
+from ctrlflow.ops.api.authority import Authority
 from ctrlflow.ops.api.automations import to_binding
+from ctrlflow.ops.api.courier import VERDICT_S, Courier, verdict
+from ctrlflow.ops.api.lists import Json
+from ctrlflow.ops.api.rehearsal import Rehearsal
 from ctrlflow.ports.store import INGRESS, Binding
 
 
 class Deployment:
-    def __init__(self, around: Surroundings) -> None:
+    def __init__(self, around: Surroundings, courier: Courier) -> None:
         self._around = around
+        self._courier = courier
         self._store = around.store
 
     async def deploy(self, request: requests.Deploy) -> object:
+        project = (await Authority(self._store).admit(request.project, None)).project
+        return await self.adopt(project, request, Adopt(request.definitions))
+
+    async def adopt(self, project: str, request: requests.Deploy, adoption: Adopt) -> Json:
+        """The flows, the bindings and the word to the Project are one commit."""
         revisions = {revision.content_hash(): revision for revision in request.revisions}
-        replaced = await self._store.deployed({revision.plan.flow for revision in revisions.values()})
+        replaced = await self._store.deployed(
+            {qualified(project, each.plan.flow) for each in revisions.values()}
+        )
+        automations = [replace(each, name=qualified(project, each.name)) for each in request.automations]
         bindings = {
             each.name: Binding(each.name, each.fact or "", each.content_hash(), encode(each))
-            for each in request.automations
+            for each in automations
         }
         before = {binding.name: binding for binding in await self._store.bindings(bindings)}
         await self._refuse_too_many(len(bindings) - len(before))
         changed = [binding for name, binding in sorted(bindings.items()) if binding != before.get(name)]
-        rebinds = {each.name: Rebind(times=each.times) for each in request.automations}
+        rebinds = {each.name: Rebind(times=each.times) for each in automations}
         mail = [message_row(to_binding(each.name, rebinds[each.name], self._around)) for each in changed]
-        await self._store.deploy(revisions, changed, mail)
+        word = None
+        if adoption.definitions or adoption.pack:
+            message, needed = await Rehearsal(self._around, self._courier).rehearse(
+                "project", project, adoption
+            )
+            mail[:0], word = [message_row(message)] * needed, message.id if needed else None
+        await self._store.deploy(revisions, changed, mail, project)
         for row in mail:
             await self._around.broker.publish(*mailbox_notice(row, self._around.subjects))
+        if word and request.wait and await self._courier.attend(None) and await self._store.members():
+            await verdict(word, self._around, VERDICT_S)
         if any(binding.pattern for binding in bindings.values()) and await self._store.members():
             await asyncio.sleep(listeners.TRUSTED_S)  # even if unchanged: another deploy may be under way
         elif replaced:
@@ -42,6 +67,10 @@ class Deployment:
         return {
             "deployed": [{"flow": revision.plan.flow, "revision": id} for id, revision in revisions.items()],
             "automations": [{"name": name, "revision": each.revision} for name, each in bindings.items()],
+            "definitions": [
+                {"kind": each.kind, "name": each.name, "revision": each.content_hash()}
+                for each in adoption.definitions
+            ],
         }
 
     async def _refuse_too_many(self, new: int) -> None:
@@ -53,11 +82,15 @@ class Deployment:
                 f"Remove some, or raise {setting('max_automations')}.",
             )
 
-    async def flows(self, request: requests.Request) -> object:
-        profiles = await self._store.profiles()
+    async def flows(self, request: requests.Flows) -> object:
+        profiles = {
+            name: each
+            for name, each in (await self._store.profiles()).items()
+            if project_of(name) == request.project
+        }
         revisions = await self._store.deployed(profiles)
         flows = [
-            {"flow": flow, "profile": profiles[flow], "revision": revisions[flow]}
+            {"flow": flow.rpartition("/")[2], "profile": profiles[flow], "revision": revisions[flow]}
             for flow in sorted(profiles)
         ]
         return {"flows": flows}

@@ -13,6 +13,7 @@ from ctrlflow.definitions.outside import parse_json
 from ctrlflow.definitions.task_operations import OPERATIONS
 from ctrlflow.definitions.values import encode
 from ctrlflow.ops.api import requests
+from ctrlflow.ops.api import work_requests as work
 from ctrlflow.ops.api.automations import Automations
 from ctrlflow.ops.api.backtest import Backtest
 from ctrlflow.ops.api.collections import Collections
@@ -22,7 +23,12 @@ from ctrlflow.ops.api.entities import Entities
 from ctrlflow.ops.api.facts import Facts
 from ctrlflow.ops.api.glances import Glances
 from ctrlflow.ops.api.groups import Groups
+from ctrlflow.ops.api.inbox import Inbox
+from ctrlflow.ops.api.issue_views import IssueViews
+from ctrlflow.ops.api.issues import Issues
 from ctrlflow.ops.api.notifications import Notifications
+from ctrlflow.ops.api.packs import Packs
+from ctrlflow.ops.api.projects import Projects
 from ctrlflow.ops.api.reading import Reading
 from ctrlflow.ops.api.sending import Sending
 from ctrlflow.ops.api.shared_limits import SharedLimits
@@ -36,12 +42,14 @@ class Operations:
         glances = Glances(around.store)
         reading = Reading(around, courier, glances)
         sending = Sending(around, courier, glances)
-        deployment = Deployment(around)
+        deployment = Deployment(around, courier)
         limits = SharedLimits(around, courier)
         tasks, groups = Tasks(around, courier), Groups(around, courier)
         automations = Automations(around, courier)
         entities, notifications = Entities(around, courier), Notifications(around, courier)
         collections = Collections(around.store)
+        projects, packs = Projects(around, courier), Packs(around, courier)
+        issues, views = Issues(around, courier), IssueViews(around.store)
         self.facts = Facts(around, courier)
         self._table: dict[str, tuple[Any, Callable[[Any], Awaitable[object]]]] = {
             "start": (dict, sending.start),
@@ -84,8 +92,35 @@ class Operations:
             "collection.list": (requests.Page, collections.list_collections),
             "collection.documents": (requests.ListDocuments, collections.documents),
             "collection.show": (requests.AboutDocument, collections.document),
+            "project.create": (work.InProject, projects.create),
+            "project.list": (work.PageFor, projects.list_projects),
+            "project.show": (work.InProject, projects.show),
+            "project.role": (work.SetRole, projects.set_role),
+            "project.capacity": (work.SetCapacity, projects.set_capacity),
+            "resource.set": (work.SetResource, projects.set_resource),
+            "resource.remove": (work.Named, projects.remove_resource),
+            "resource.list": (work.PageInProject, projects.list_resources),
+            "pack.import": (work.ImportPack, packs.import_pack),
+            "pack.list": (requests.Page, packs.list_packs),
+            "pack.adopt": (work.Named, packs.adopt),
+            "issue.create": (work.CreateIssue, issues.create),
+            "issue.list": (work.PageByStatus, views.list_issues),
+            "issue.show": (work.About, views.show),
+            "issue.why": (work.About, views.why),
+            "issue.assign": (work.Assign, issues.assign),
+            "issue.bind": (work.Bind, issues.bind),
+            "issue.depend": (work.Depend, issues.depend),
+            "issue.submit": (work.Submit, issues.submit),
+            "issue.cancel": (work.Commented, issues.cancel),
+            "approval.list": (work.PageByStatus, views.list_approvals),
+            "approval.approve": (work.Commented, partial(issues.decide, True)),
+            "approval.reject": (work.Commented, partial(issues.decide, False)),
+            "attention.list": (work.PageByStatus, views.list_attentions),
+            "attention.acknowledge": (work.Commented, partial(issues.attend, False)),
+            "attention.resolve": (work.Commented, partial(issues.attend, True)),
+            "inbox": (work.PageFor, Inbox(around).inbox),
             "deploy": (requests.Deploy, deployment.deploy),
-            "flows": (requests.Request, deployment.flows),
+            "flows": (requests.Flows, deployment.flows),
             "workers": (requests.Request, deployment.workers),
         }
 

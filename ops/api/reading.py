@@ -126,7 +126,7 @@ class Reading:
             run = await read_run(self._store, id)
             if not run or run.status == "running" or (run.ended and id != row.id):
                 return False
-            if any(wait["kind"] not in ("signal", "task", "child") for wait in run.waits):
+            if any(wait["kind"] not in ("signal", "task", "child", "action") for wait in run.waits):
                 return False
             unvisited += [wait["child"] for wait in run.waits if wait["kind"] == "child"]
         return await self._store.is_quiet(self._around.clock.now(), row.family)

@@ -8,8 +8,10 @@ from msgspec import Meta
 from ctrlflow.definitions.automation import Automation
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.limits import LONGEST_TEXT
+from ctrlflow.definitions.projects import DEFAULT
 from ctrlflow.definitions.rates import MOST_SLOTS
 from ctrlflow.definitions.revision import Revision
+from ctrlflow.definitions.workforce.definitions import Definition
 
 Text = Annotated[str, Meta(max_length=LONGEST_TEXT, pattern=r"^[^\x00]*$")]
 # The longest that one request is held open. A caller who would wait longer asks again.
@@ -64,6 +66,13 @@ class SetLimit(Request, frozen=True):
 class Deploy(Request, frozen=True):
     revisions: list[Revision]
     automations: list[Automation] = []
+    definitions: list[Definition] = []
+    project: Text = DEFAULT
+    wait: bool = True  # until the Project has adopted the definitions
+
+
+class Flows(Request, frozen=True):
+    project: Text = DEFAULT
 
 
 def number_of(cursor: str | None) -> int:

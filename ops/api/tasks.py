@@ -123,12 +123,7 @@ class Tasks:
             )
 
     def _shown(self, fact: Json) -> Json:
-        task = {
-            name: value for name, value in fact["data"].items() if name not in ("previousHolder", "reason")
-        }
-        if task["status"] in HELD and task["dueAt"]:  # even if no worker has been up to say so
-            task["overdue"] |= task["dueAt"] <= timestamp(self._around.clock.now())
-        return task | {"updatedAt": fact["time"]}
+        return shown_task(fact, self._around.clock.now())
 
     async def _refuse_unknown(self, run: str) -> None:
         address = ("run", check_id(run, self._around.limits))
@@ -136,6 +131,13 @@ class Tasks:
             await self._courier.catch_up()
             if not (await self._store.is_waiting(recipient=address) or await self._store.find(address)):
                 raise run_not_found(run)
+
+
+def shown_task(fact: Json, now: int) -> Json:
+    task = {name: value for name, value in fact["data"].items() if name not in ("previousHolder", "reason")}
+    if task["status"] in HELD and task["dueAt"]:  # even if no worker has been up to say so
+        task["overdue"] |= task["dueAt"] <= timestamp(now)
+    return task | {"updatedAt": fact["time"]}
 
 
 def read_operation(operation: str, request: requests.Operate, limits: Limits) -> Operate:

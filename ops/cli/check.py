@@ -2,8 +2,10 @@
 
 import os
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Mapping
 
+from ctrlflow.definitions.bundles.layout import STANDALONE
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.limits import read_limits
 from ctrlflow.definitions.loading import Loaded, load
@@ -38,9 +40,9 @@ def check(given: Namespace, out: Output) -> int:
 
 
 def _counts(loaded: Loaded) -> str:
-    automations = len(loaded.given) - len(loaded.flows)
-    counts = ((len(loaded.flows), "flow"), (automations, "Automation"))
-    return " and ".join(counted(number, noun) for number, noun in counts if number)
+    kinds = Counter(tag if tag in STANDALONE else "flow" for tag in loaded.tags.values())
+    *most, last = (counted(kinds[kind], kind) for kind in ("flow", *STANDALONE) if kinds[kind])
+    return f"{', '.join(most)} and {last}" if most else last
 
 
 def _deployed(given: Namespace, out: Output) -> Mapping[str, str]:

@@ -1,8 +1,11 @@
-"""How the commands that expect a deployment to exist reach it."""
+"""How the commands that expect a deployment to exist reach it, and carry on what they move there."""
 
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 
+from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.ops.api.calls import Calls, connect
+from ctrlflow.ops.api.views import Run
 from ctrlflow.ops.cli.output import Output, one_line
 from ctrlflow.ops.settings import Settings
 from ctrlflow.ops.wiring import sqlite_path
@@ -16,3 +19,27 @@ def connect_to_existing(settings: Settings, out: Output) -> AbstractAsyncContext
             "Name another with --data, --store or --nats."
         )
     return connect(settings)
+
+
+async def follow_the_moved(
+    calls: Calls, around: Callable[[str], AbstractContextManager[object]] = nullcontext
+) -> list[str]:
+    """With no worker up, carry on the runs that Automations and Issues have moved. Returns their ids."""
+    runs: dict[str, None] = {}
+    while moved := await calls.follow_automations():
+        for id in moved:
+            # Its firing may have failed, or been a signal for a run that is yet to be started.
+            if (found := await find_run(calls, id)) and found.flow:
+                runs[id] = None
+                with around(id):
+                    await calls.result(id, until="parked")
+    return list(runs)
+
+
+async def find_run(calls: Calls, id: str) -> Run | None:
+    try:
+        return await calls.status(id)
+    except CtrlflowError as error:
+        if error.code != "run-not-found":
+            raise
+    return None

@@ -1,6 +1,7 @@
 """Events, for people to read."""
 
 from ctrlflow.ops.api.calls import Json
+from ctrlflow.ops.cli.issue_text import moment_text
 from ctrlflow.ops.cli.output import as_json, cut, one_line
 
 _DETAIL_WIDTH = 100
@@ -22,6 +23,10 @@ def event_line(event: Json, *, with_id: bool = False) -> str:
         subject, details = event["subject"], [data["path"], _effect_detail(what, data)]
     elif what.startswith(("entity.", "notification.", "delivery.", "collection.")):
         subject, details = event["subject"], _record_details(what, data)
+    elif what.startswith("issue."):
+        subject, details = event["subject"], [moment_text(what.removeprefix("issue."), data)]
+    elif what.startswith("project."):
+        subject, details = event["subject"], [data.get("name") or data.get("account"), data.get("role")]
     elif what.startswith(("automation.", "group.")):
         subject, details = event["subject"], [data.get("user") or cut(firing_text(data), _DETAIL_WIDTH)]
     else:
@@ -37,7 +42,7 @@ def firing_text(firing: Json) -> str:
         return f"{code}{firing['message']}"
     if not (effect := firing.get("effect")):
         return "a large effect" if "effectRef" in firing else ""
-    names = ("then", "flow", "type", "signalKind", "signalKey", "recipient")
+    names = ("then", "flow", "type", "signalKind", "signalKey", "recipient", "workflow", "issue")
     named = [effect[name] for name in names if name in effect]
     return " ".join(named) + (f", run {effect['run']}" if "run" in effect else "")
 
@@ -102,6 +107,8 @@ def awaited(wait: Json) -> str:
         return f"the child run {wait['child']}"
     if wait["kind"] == "task":
         return f"the task {wait['taskId']}"
+    if wait["kind"] == "action":
+        return f"the Issue {wait['issue']} to allow {wait['action']} on its {wait['requirement']}"
     if wait["kind"] == "limit":
         return f"a slot of the limit {wait['limit']}"
     what = (

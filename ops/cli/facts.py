@@ -3,10 +3,13 @@
 from argparse import Namespace
 
 from ctrlflow.definitions.fact_types import matches
+from ctrlflow.definitions.firings import NOT_OURS
+from ctrlflow.definitions.projects import project_of
 from ctrlflow.ops.api.calls import Calls, Json
 from ctrlflow.ops.cli.command import FINE, Argument, command
 from ctrlflow.ops.cli.connection import connect_to_existing
 from ctrlflow.ops.cli.event_text import firing_text
+from ctrlflow.ops.cli.issue_text import why_lines
 from ctrlflow.ops.cli.options import read_json, settings_of, text
 from ctrlflow.ops.cli.output import Output, one_line
 from ctrlflow.ops.cli.run import carry_on_the_moved
@@ -36,19 +39,28 @@ async def publish(given: Namespace, out: Output) -> int:
         fact = await calls.publish(given.type, event | typed)
         lines = [one_line(_TOLD[fact["status"]].format(**fact)), *await carry_on_the_moved(calls, given, out)]
         if calls.is_hosting and not out.json:
-            lines[1:1] = await _failures(fact, calls)
+            lines[1:1] = await _consequences(fact, calls, given)
     out.answer(fact, "\n".join(lines))
     return FINE
 
 
-async def _failures(fact: Json, calls: Calls) -> list[str]:
-    """Or the runs that are shown would pass for its doing."""
+async def _consequences(fact: Json, calls: Calls, given: Namespace) -> list[str]:
+    """Its failures too, or the runs that are shown would pass for its doing."""
     lines = []
     async for automation in calls.pages("automation.list", "automations", limit=1000):
         if matches(automation["on"].get("fact", ""), fact["type"]):
-            page = await calls.call("automation.firings", name=automation["name"], status="failed", limit=10)
-            failed = (firing for firing in page["firings"] if firing["cause"]["id"] == fact["id"])
-            lines += [
-                one_line(f"{automation['name']} failed with {firing_text(firing)}") for firing in failed
-            ]
+            name = automation["name"]
+            firings = (await calls.call("automation.firings", name=name, limit=10))["firings"]
+            for firing in (each for each in firings if each["cause"]["id"] == fact["id"]):
+                if firing["status"] == "failed" or firing["code"] == NOT_OURS:
+                    lines.append(one_line(f"{name} {firing['status']} with {firing_text(firing)}"))
+                elif firing["status"] == "fired" and automation["then"] == "CreateIssue":
+                    lines += await _issue_lines(project_of(name), firing["firing"], calls, given)
     return lines
+
+
+async def _issue_lines(project: str, firing: str, calls: Calls, given: Namespace) -> list[str]:
+    for listed in (await calls.call("issue.list", project=project, limit=10))["issues"]:
+        if (await calls.call("issue.show", id=listed["id"]))["timeline"][0].get("firing") == firing:
+            return why_lines(await calls.call("issue.why", id=listed["id"]), given)
+    return []

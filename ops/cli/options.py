@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.limits import Limits, setting
+from ctrlflow.definitions.projects import DEFAULT
 from ctrlflow.ops.cli.command import Argument, WrongUsage
 
 if TYPE_CHECKING:
@@ -32,6 +33,13 @@ def filled(given: str) -> str:
     if not given:
         raise ArgumentTypeError("it is empty. Give a value")
     return given
+
+
+def pair(given: str) -> tuple[str, str]:
+    name, _, value = text(given).partition("=")
+    if not (name and value):
+        raise ArgumentTypeError(f"{given!r} is not NAME=VALUE")
+    return name, value
 
 
 def path(given: str) -> Path:
@@ -74,6 +82,9 @@ SHARED = (
         metavar="FILE",
         type=filled,
     ),
+    Argument(
+        "--secrets", "credentials' values (default: secrets in the data folder)", metavar="DIR", type=filled
+    ),
     Argument("--ai-url", "an OpenAI-compatible endpoint", metavar="URL", type=filled),
     Argument("--ai-model", "the model to ask there", metavar="NAME", type=filled),
     Argument(
@@ -96,12 +107,19 @@ WORKSPACE = Argument(
     metavar="DIR",
     type=path,
 )
+PROJECT = Argument("--project", "(default: CTRLFLOW_PROJECT, or else default)", metavar="NAME", type=text)
+AS = Argument("--as", "who asks, as user:ana (default: an operator)", metavar="WHO", dest="who", type=text)
+AS_SOMEONE = Argument("--as", "who asks, as user:ana", metavar="WHO", dest="who", type=text, required=True)
 PAGE = (
     Argument(
         "--limit", "how many to a page (default: 100)", metavar="N", type=count_up_to(1000), default=100
     ),
     Argument("--cursor", "the page that the one before named as its next", type=text),
 )
+
+
+def project_of(given: Namespace) -> str:
+    return os.environ.get("CTRLFLOW_PROJECT") or DEFAULT if given.project is None else str(given.project)
 
 
 def options_of(given: Namespace) -> "Options":

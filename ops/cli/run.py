@@ -12,7 +12,7 @@ from ctrlflow.definitions.outside import check_id
 from ctrlflow.ops.api.calls import Calls, connect, new_run_id
 from ctrlflow.ops.api.views import Run
 from ctrlflow.ops.cli.command import Argument, WrongUsage, command
-from ctrlflow.ops.cli.connection import connect_to_existing
+from ctrlflow.ops.cli.connection import connect_to_existing, find_run, follow_the_moved
 from ctrlflow.ops.cli.deploy import load_with_warnings
 from ctrlflow.ops.cli.event_text import event_line
 from ctrlflow.ops.cli.options import (
@@ -42,12 +42,12 @@ async def run(given: Namespace, out: Output) -> int:
     async with connect(settings) as calls:
         loaded = await load_with_warnings(calls, [given.bundle], given.workspace, out)
         if not loaded.flows:
-            raise WrongUsage(f"{given.bundle} holds no flow. For an Automation, use deploy or serve.")
+            raise WrongUsage(f"{given.bundle} holds no flow. For anything else, use deploy or serve.")
         if loaded.main is None:
             flows = ", ".join(loaded.flows[:10])
             raise WrongUsage(f"{given.bundle} holds several flows: {flows}. Give the path of one bundle.")
         await calls.deploy(loaded)
-        known = None if id is None else await _find(calls, id)
+        known = None if id is None else await find_run(calls, id)
         seen = await calls.last_seq(known.id) if known else 0
         if not (known and known.flow == loaded.main and given.input is None):
             id = id or new_run_id()
@@ -82,15 +82,8 @@ async def carry_on(run: Run, seen: int, calls: Calls, given: Namespace, out: Out
 
 async def carry_on_the_moved(calls: Calls, given: Namespace, out: Output) -> list[str]:
     """With no worker up, the runs that Automations have moved. Returns lines that tell where each is."""
-    runs: dict[str, None] = {}
-    while moved := await calls.follow_automations():
-        for id in moved:
-            # Its firing may have failed, or been a signal for a run that is yet to be started.
-            if (found := await _find(calls, id)) and found.flow:
-                runs[id] = None
-                with _telling_how_to_go_on(id, "The run is kept.", given, out):
-                    await calls.result(id, until="parked")
-    shown = [] if out.json else list(runs)[:_MOST_SHOWN]
+    runs = await follow_the_moved(calls, lambda id: _telling_how_to_go_on(id, "The run is kept.", given, out))
+    shown = [] if out.json else runs[:_MOST_SHOWN]
     lines = [line for id in shown for line in await run_lines(await calls.status(id), calls, given)]
     return lines + [f"And {len(runs) - len(shown):,} more runs."] * (len(runs) > len(shown))
 
@@ -134,12 +127,3 @@ def _telling_how_to_go_on(run: str, state: str, given: Namespace, out: Output) -
     except asyncio.CancelledError:
         out.note(f"{state} To carry it on:\n  {command_line(given, 'result', run)}")
         raise
-
-
-async def _find(calls: Calls, id: str) -> Run | None:
-    try:
-        return await calls.status(id)
-    except CtrlflowError as error:
-        if error.code != "run-not-found":
-            raise
-    return None

@@ -90,6 +90,8 @@ async def _wait_lines(run: Run, calls: Calls, given: Namespace) -> list[str]:
         elif wait["kind"] == "signal":
             words = (id, wait["signalKind"], wait["signalKey"])
             commands.append(f"  {command_line(given, 'signal', *words, token=token)}")
+        elif wait["kind"] == "action":
+            lines.append(f"    {command_line(given, 'issue why', wait['issue'])}")
         elif wait["kind"] == "task":
             decisions += await _decisions(id, wait["path"], calls, given)
     if unshown:

@@ -54,7 +54,7 @@ async def serve(given: Namespace, out: Output) -> int:
         # Straight into the store, and before any worker reads the starts that may be waiting for these flows.
         async with connect(replace(settings, nats=None)) as calls:
             loaded = await load_with_warnings(calls, given.paths, given.workspace, out)
-            deployed = await calls.deploy(loaded)
+            deployed = await calls.deploy(loaded, wait=False)
         environment = {f"CTRLFLOW_{name.upper()}": str(value) for name, value in passed.items() if value}
         pids = await stack.enter_async_context(supervising(count, os.environ | environment, settings.timing))
         document = {"pid": os.getpid(), "workers": pids, **deployed}

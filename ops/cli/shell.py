@@ -12,13 +12,28 @@ from typing import Any
 from ctrlflow.ops.cli.output import Output, one_line
 
 _FOR_NATS = ("nats", "prefix", "nats_creds", "nats_nkey", "tls_ca", "tls_cert", "tls_key")
-_FOR_STORE = ("data", "store", "channels", "ai_url", "ai_model", "ai_global_root", "ai_workspace_root")
+_FOR_STORE = (
+    "data",
+    "store",
+    "channels",
+    "secrets",
+    "ai_url",
+    "ai_model",
+    "ai_global_root",
+    "ai_workspace_root",
+)
 
 
 def command_line(given: Namespace, command: str, *words: str, **options: str | None) -> str:
     flags = [word for name, value in (options | _reach(given)).items() for word in _flag(name, value)]
     ordered = [*flags, "--", *words] if any(word.startswith("-") for word in words) else [*words, *flags]
     return " ".join(map(quoted, [*_program(), *command.split(), *ordered]))
+
+
+def pasteable(given: Namespace, suggested: str) -> str:
+    """A command that the API has suggested, made to reach this deployment."""
+    flags = [word for name, value in _reach(given).items() for word in _flag(name, value)]
+    return " ".join(map(quoted, [*_program(), *shlex.split(suggested)[1:], *flags]))
 
 
 def tell_of_next_page(

@@ -6,7 +6,16 @@ from typing import NamedTuple
 from ctrlflow.actors.host.snapshots import read_snapshot
 from ctrlflow.actors.run.actor import PENDING, RunActor
 from ctrlflow.actors.run.catalog import Catalog
-from ctrlflow.actors.run.state import Consulting, Delegating, Header, Listening, Part, Queuing, Strand
+from ctrlflow.actors.run.state import (
+    Consulting,
+    Delegating,
+    Header,
+    Listening,
+    Part,
+    Petitioning,
+    Queuing,
+    Strand,
+)
 from ctrlflow.actors.task import state as task_state
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.limits import Limits
@@ -100,8 +109,10 @@ class _Examiner:
                 Stuck(row.id, code, f"The run {row.id!r} {cause}.", remedy), (row.id, *ids), other
             )
 
-        if header.caller and not header.ending:
-            parent = await self._store.find(("run", header.caller.run))
+        if header.caller and not (
+            header.ending or (header.caller.kind == "issue" and header.rare.cancelling)
+        ):
+            parent = await self._store.find((header.caller.kind, header.caller.run))
             if not parent or parent.ended_at is not None:
                 cause = f"goes on, though its caller {header.caller.run!r} has ended or is missing"
                 return because("orphaned-child", cause, "Cancel it.", parent)
@@ -134,7 +145,7 @@ class _Examiner:
         if (
             deadline is None
             and not children
-            and not any(isinstance(wait, Listening | Queuing | Consulting) for wait in waits)
+            and not any(isinstance(wait, Listening | Queuing | Consulting | Petitioning) for wait in waits)
         ):
             return because("waits-for-nothing", "has not ended, and waits for nothing", _CANCEL)
         return None

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.projects import DEFAULT, qualified
 from ctrlflow.definitions.revision import Revision
 from ctrlflow.ports.store import (
     AFTER_EVERY_TEXT,
@@ -311,11 +312,14 @@ class SqlStore:
         revisions: Mapping[str, Revision],
         bindings: Sequence[Binding] = (),
         mail: Sequence[MessageRow] = (),
+        project: str = DEFAULT,
     ) -> None:
         # One that is there already stays as its runs know it, unless it is damaged.
         lacking = [id for id in sorted(revisions) if not await self._has_revision(id)]
         frozen = [(id, msgspec.msgpack.encode(revisions[id])) for id in lacking]
-        flows = {r.plan.flow: (r.plan.flow, r.plan.profile, id) for id, r in revisions.items()}
+        flows = {
+            r.plan.flow: (qualified(project, r.plan.flow), r.plan.profile, id) for id, r in revisions.items()
+        }
         writes: Iterable[tuple[str, Any]] = (
             ("put_revisions", frozen),
             ("put_flows", sorted(flows.values())),

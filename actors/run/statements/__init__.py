@@ -12,6 +12,7 @@ from ctrlflow.actors.run.statements.if_ import If
 from ctrlflow.actors.run.statements.parallel import Parallel
 from ctrlflow.actors.run.statements.race import Race
 from ctrlflow.actors.run.statements.require import Require
+from ctrlflow.actors.run.statements.resource_action import ResourceAction
 from ctrlflow.actors.run.statements.restart import Restart
 from ctrlflow.actors.run.statements.retry import Retry
 from ctrlflow.actors.run.statements.return_ import Return
@@ -33,6 +34,7 @@ LOGIC: dict[type[plan.Statement], type[Logic[Any]]] = {
     plan.Parallel: Parallel,
     plan.Race: Race,
     plan.Require: Require,
+    plan.ResourceAction: ResourceAction,
     plan.Restart: Restart,
     plan.Retry: Retry,
     plan.Return: Return,

@@ -287,7 +287,7 @@ ORDER BY uid DESC, seq DESC LIMIT :most
 -- name: automatic_mail
 -- Written so, it goes by the index of the busy, and not through every actor of these kinds.
 SELECT kind, recipient FROM messages WHERE automatic = 1
-UNION SELECT kind, id FROM actors WHERE runner IS NOT NULL AND kind || '' IN ('notice', 'delivery')
+UNION SELECT kind, id FROM actors WHERE runner IS NOT NULL AND kind || '' IN ('notice', 'delivery', 'project')
 LIMIT :most
 
 -- name: take_dead_letter

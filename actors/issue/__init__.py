@@ -1,0 +1,1 @@
+"""The Issue: one piece of accountable work, with its attempts, Approvals and Attentions."""

@@ -1,0 +1,1 @@
+"""The Project: its members, definitions and Resources, and the Issues that wait for them."""

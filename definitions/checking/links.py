@@ -1,0 +1,114 @@
+"""What the definitions that were given together say of each other. Any other may be adopted later."""
+
+from collections.abc import Iterator, Mapping
+
+from ctrlflow.definitions.checking.flow import Checked
+from ctrlflow.definitions.checking.profiles import a
+from ctrlflow.definitions.checking.workforce import DomainPack
+from ctrlflow.definitions.contracts import misfit
+from ctrlflow.definitions.diagnostics import Place, shorten, suggest
+from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.paths import is_reference
+from ctrlflow.definitions.workforce.definitions import Agent, ResourceType, Workflow, read_assignee
+from ctrlflow.definitions.xnl.tree import Element
+
+
+def check_links(given: Mapping[str, Checked]) -> None:
+    links = _Links(given)
+    for checked in given.values():
+        if checked.report.failed:
+            continue
+        if isinstance(definition := checked.definition, Workflow | ResourceType):
+            links.requirements(checked, definition)
+        elif isinstance(definition, Agent):
+            links.agent(checked, definition)
+        elif isinstance(definition, DomainPack):
+            links.pack(checked, definition)
+        elif checked.automation and checked.automation.then == "CreateIssue":
+            links.creation(checked, checked.automation.effect)
+
+
+class _Links:
+    def __init__(self, given: Mapping[str, Checked]) -> None:
+        self._given = given
+        self._tags = {name: each.root.tag for name, each in given.items() if each.root}
+        self._slots = {
+            slot
+            for each in given.values()
+            if isinstance(each.definition, Workflow)
+            for slot in each.definition.slots
+        }
+
+    def requirements(self, checked: Checked, definition: Workflow | ResourceType) -> None:
+        for element in _within(checked, "Requires"):
+            needed = definition.requires[element.id or ""]
+            type = self._find(needed.type, "ResourceType", element, checked)
+            if isinstance(type, ResourceType) and needed.capability not in (None, *type.capabilities):
+                message = f"{type.name} has no capability {shorten(str(needed.capability))}"
+                remedy = suggest(
+                    str(needed.capability), type.capabilities, "Add it to that type's capabilities."
+                )
+                checked.report.error(element, "unknown-capability", message, remedy)
+
+    def agent(self, checked: Checked, agent: Agent) -> None:
+        for slot in agent.fills if self._slots else ():
+            if checked.root and slot not in self._slots:
+                message = f"No Workflow in the given paths has a slot {shorten(slot)}"
+                remedy = suggest(slot, self._slots, "Correct it, unless the Project adopts another that has.")
+                checked.report.warning(checked.root, "unknown-slot", message, remedy)
+
+    def pack(self, checked: Checked, pack: DomainPack) -> None:
+        for named in pack.includes:
+            if self._tags.get(name := str(named.value), "DomainPack") == "DomainPack":
+                remedy = suggest(name, self._tags, "Give the path of the folder that holds them all.")
+                checked.report.error(
+                    named,
+                    "definition-not-found",
+                    f"{shorten(name)} is not among the given paths' definitions",
+                    remedy,
+                )
+
+    def creation(self, checked: Checked, effect: Mapping[str, object]) -> None:
+        place, name = next(_within(checked, "Then")), str(effect["workflow"])
+        workflow = None if _from_fact(name) else self._find(name, "Workflow", place, checked)
+        if not isinstance(workflow, Workflow):
+            return
+        input, assignees, resources = (effect.get(each, {}) for each in ("input", "assignees", "resources"))
+        try:
+            for slot, who in assignees.items() if isinstance(assignees, dict) else ():
+                if slot not in workflow.slots or not _from_fact(who):
+                    workflow.check_assignee(slot, "" if _from_fact(who) else read_assignee(who))
+            for requirement in resources if isinstance(resources, dict) else ():
+                workflow.check_requirement(requirement)
+        except CtrlflowError as error:
+            checked.report.refusal(place, error.code, error)
+        if isinstance(input, dict) and workflow.input is not None:
+            later = {key for key, value in input.items() if _from_fact(value) and key in workflow.input}
+            fixed = {key: field for key, field in workflow.input.items() if key not in later}
+            if problem := misfit(fixed, {key: value for key, value in input.items() if key not in later}):
+                message = f"The input does not fit {name}: {problem.rpartition('. It takes')[0]}"
+                checked.report.error(
+                    place, "invalid-input", message, f"Give it {', '.join(workflow.input) or 'none'}."
+                )
+
+    def _find(self, name: str, tag: str, place: Place, checked: Checked) -> object:
+        if self._tags.get(name) == tag:
+            return self._given[name].definition
+        if name in self._tags:
+            message = f"{shorten(name)} is {a(self._tags[name])}"
+            checked.report.error(place, "definition-not-found", message, f"Name {a(tag)}.")
+        elif others := [each for each, found in self._tags.items() if found == tag]:
+            remedy = suggest(name, others, "Correct the name, or have the Project adopt it.")
+            checked.report.warning(
+                place, "definition-not-found", f"No {tag} {shorten(name)} is in the given paths", remedy
+            )
+        return None
+
+
+def _within(checked: Checked, tag: str) -> Iterator[Element]:
+    section = checked.root.children.get(tag) if checked.root else None
+    return (each for each in (section.body if section else ()) if isinstance(each, Element))
+
+
+def _from_fact(value: object) -> bool:
+    return is_reference(value, ("fact",))

@@ -1,0 +1,1 @@
+"""Accountable work: its definitions, its messages and its packs."""

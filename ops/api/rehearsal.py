@@ -1,0 +1,50 @@
+"""Sends a command to a Project or an Issue, having tried it on a copy: a mistake is then no dead letter."""
+
+from typing import Any, NamedTuple
+
+from ctrlflow.actors.host.snapshots import read_snapshot
+from ctrlflow.actors.host.surroundings import Surroundings
+from ctrlflow.actors.issue.kind import IssueKind
+from ctrlflow.actors.project.kind import ProjectKind
+from ctrlflow.definitions.messages import Body, Message, Origin
+from ctrlflow.definitions.projects import project_of_issue
+from ctrlflow.definitions.workforce.messages import Depend
+from ctrlflow.ops.api.courier import Courier
+from ctrlflow.ports.store import NO_FAMILY
+
+_HEADER_AND_SETUP = 2  # the first parts of a Project. Its tickets may be many
+
+
+class Rehearsed(NamedTuple):
+    message: Message
+    needed: bool  # it is no repeat, and may change something
+
+
+class Rehearsal:
+    def __init__(self, around: Surroundings, courier: Courier) -> None:
+        self._around = around
+        self._store = around.store
+        self._courier = courier
+
+    async def send(self, kind: str, to: str, body: Body) -> bool:
+        """False if it is stored, and no worker has taken it yet."""
+        message, needed = await self.rehearse(kind, to, body)
+        return not needed or await self._courier.deliver(message)
+
+    async def rehearse(self, kind_name: str, to: str, body: Body) -> Rehearsed:
+        """The actor still has the last word, and has the only one if other mail is ahead of this."""
+        around, store, address = self._around, self._store, (kind_name, to)
+        origin = Origin(project=to if kind_name == "project" else project_of_issue(to))
+        message = Message(around.ids.new(), kind_name, to, around.clock.now(), body, NO_FAMILY, origin)
+        kind: Any = (ProjectKind if kind_name == "project" else IssueKind)(around.limits)
+        if await store.is_waiting(recipient=address):
+            return Rehearsed(message, needed=True)
+        whole = kind_name == "issue" or isinstance(body, Depend)
+        copy = kind.create(to, "")
+        for stored in await (store.load([address]) if whole else store.glance([address], _HEADER_AND_SETUP)):
+            if message.dedupe_key and await store.seen([(stored.row.uid, message.dedupe_key)]):
+                return Rehearsed(message, needed=False)
+            snapshot = await read_snapshot(stored, kind.header_type, kind.part_type, store)
+            copy = await kind.restore(to, stored.row.uid, snapshot.header, snapshot.parts)
+        copy.receive(message, message.at)
+        return Rehearsed(message, bool(copy.turn.reactions))
