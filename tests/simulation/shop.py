@@ -140,7 +140,7 @@ class Shop:
         cluster = self._cluster
         ids, broker = Ids(cluster.clock, Random(self._random.random())), cluster.outside.broker
         around = Surroundings(cluster.store, broker, cluster.clock, ids, cluster.subjects, cluster.limits)
-        await Deployment(around).deploy(Deploy([], [binding.automation for binding in first]))
+        await Deployment(around, courier=None).deploy(Deploy([], [binding.automation for binding in first]))
         for binding in first:
             self.versions[binding.automation.name].append(Version(binding, -inf, -inf))
 
