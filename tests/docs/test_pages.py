@@ -5,7 +5,7 @@ import pytest
 from tests.support.pages import ROOT, follow
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-WALKS = ("subjects", "python", "operations", "tasks", "automations", "effects", "ai")
+WALKS = ("subjects", "python", "operations", "tasks", "automations", "effects", "ai", "issues", "projects")
 
 
 def prose(page):
