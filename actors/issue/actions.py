@@ -4,7 +4,7 @@ from msgspec import Raw
 
 from ctrlflow.actors.effects.sites import digest
 from ctrlflow.actors.issue.case import Case
-from ctrlflow.actors.issue.state import Approval, ApprovalStatus, Attempt, Request
+from ctrlflow.actors.issue.state import Approval, ApprovalStatus, Attempt, Request, Verdict
 from ctrlflow.definitions.contracts import check_fit
 from ctrlflow.definitions.diagnostics import shorten
 from ctrlflow.definitions.errors import CtrlflowError
@@ -46,6 +46,7 @@ class Actions:
                 "not-an-approver", f"{cause} decide its Approvals. Someone else must, with --as."
             )
         approval.decided_by, approval.comment = order.by, order.comment
+        self._case.header.unattended = 0
         self._become(approval, "approved" if order.approve else "rejected")
         for request in [each for each in self._attempt.requests if each.approval == approval.id]:
             if order.approve:
@@ -80,8 +81,10 @@ class Actions:
 
     def withdraw(self, reason: str) -> None:
         """One whose Permit is on its way is left, so that the timeline tells whether it was used."""
-        permitted = {each.approval for each in self._attempt.requests if each.permitted}
-        self._attempt.requests = [each for each in self._attempt.requests if each.permitted]
+        # Cancelling a run interrupts no handler, so a step in one would wait for ever.
+        for request in [each for each in self._attempt.requests if not each.permitted]:
+            self._refuse(request, "attempt-superseded", f"Its attempt is over. {reason}")
+        permitted = {each.approval for each in self._attempt.requests}
         for approval in [each for each in self._attempt.approvals.values() if each.id not in permitted]:
             self._become(approval, "withdrawn", reason)
 
@@ -105,6 +108,8 @@ class Actions:
                 approval or self._unspent(request, fingerprint) or self._request(request, bound, fingerprint)
             )
             request.approval = approval.id
+        elif (verdict := self._attempt.verdicts.get(_key(request))) and verdict.status == "void":
+            del self._attempt.verdicts[_key(request)]  # its type has ceased to ask for one
         if not approval or approval.status == "approved":
             brief = Brief(
                 self._case.id, self._attempt.number, {SELF: bound.bare(), **bound.links}, acting=True
@@ -134,8 +139,7 @@ class Actions:
         same_action = [
             each
             for each in self._attempt.approvals.values()
-            if each.id not in taken
-            and (each.requirement, each.action) == (request.requirement, request.action)
+            if each.id not in taken and _key(each) == _key(request)
         ]
         exact = next((each for each in same_action if each.fingerprint == fingerprint), None)
         for approval in () if exact else same_action:
@@ -165,7 +169,9 @@ class Actions:
 
     def _become(self, approval: Approval, status: ApprovalStatus, reason: str | None = None) -> None:
         attempt = self._attempt
-        approval.status = attempt.verdicts[f"{approval.requirement} {approval.action}"] = status
+        approval.status, verdict = status, attempt.verdicts.get(_key(approval))
+        if status in ("pending", "rejected") or (verdict and verdict.approval == approval.id):
+            attempt.verdicts[_key(approval)] = Verdict(approval.id, status)
         if status not in ("pending", "approved"):
             del attempt.approvals[approval.id]
         shown = {
@@ -195,3 +201,7 @@ class Actions:
     @property
     def _is_current(self) -> bool:
         return self._case.header.attempt is self._attempt
+
+
+def _key(of: Request | Approval) -> str:
+    return f"{of.requirement} {of.action}"

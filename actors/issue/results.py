@@ -1,5 +1,7 @@
 """Judges a candidate result: by the turn that it is for, its Approvals, the contract and the guards."""
 
+from collections.abc import Sequence
+
 from ctrlflow.actors.issue.case import Case
 from ctrlflow.actors.issue.state import Attempt
 from ctrlflow.definitions.conditions import why_not
@@ -9,6 +11,8 @@ from ctrlflow.definitions.values import Value, decode
 from ctrlflow.definitions.workforce.definitions import Transition
 from ctrlflow.definitions.workforce.messages import Submit
 from ctrlflow.definitions.workforce.orders import check_small
+
+NO_TURN = 0  # the attempt of a result that was given between two
 
 _MOST_REASONS = 5
 
@@ -22,7 +26,9 @@ def turn_for(case: Case, submit: Submit) -> Attempt:
         )
     elif submit.state not in (None, header.state):
         cause = f"is for the state {submit.state}, and {case.id} is in {header.state}"
-    elif submit.attempt not in (None, attempt and attempt.number):
+    elif submit.attempt == NO_TURN and attempt:
+        cause = "was given while it was nobody's turn"
+    elif submit.attempt not in (None, NO_TURN, attempt and attempt.number):
         cause = f"is for attempt {submit.attempt}, which is not the one under way"
     elif attempt and not attempt.run and (submit.accounts is None or attempt.assignee in submit.accounts):
         return attempt
@@ -40,7 +46,7 @@ def turn_for(case: Case, submit: Submit) -> Attempt:
 
 def approval_of(attempt: Attempt) -> str | None:
     """What `issue://approval` is."""
-    verdicts = set(attempt.verdicts.values())
+    verdicts = {each.status for each in attempt.verdicts.values()}
     if not verdicts:
         return None
     return "rejected" if "rejected" in verdicts else "approved" if verdicts == {"used"} else "missing"
@@ -48,12 +54,22 @@ def approval_of(attempt: Attempt) -> str | None:
 
 def judge(case: Case, attempt: Attempt, result: Value) -> Transition:
     """Raises CtrlflowError with the reason why there is none."""
-    header, state, approval = case.header, case.state, approval_of(attempt)
+    approval = approval_of(attempt)
+    if approval in (None, "approved"):
+        return _choose(case, attempt, result, case.state.transitions)
+    how = "was rejected" if approval == "rejected" else "was not given, or not used"
+    message = f"An Approval that the attempt asked for {how}."
+    if ways := [each for each in case.state.transitions if each.minds_approval]:
+        try:
+            return _choose(case, attempt, result, ways)
+        except CtrlflowError as error:  # under its own code, another attempt would ask a person again
+            message += f" {error.message}"
+    raise CtrlflowError(f"approval-{approval}", message)
+
+
+def _choose(case: Case, attempt: Attempt, result: Value, ways: Sequence[Transition]) -> Transition:
+    header, state = case.header, case.state
     check_small(result.json, "The result", case.limits)
-    unapproved = approval not in (None, "approved")
-    open_ways = [each for each in state.transitions if each.minds_approval or not unapproved]
-    if not open_ways:
-        raise _unapproved(approval)
     check_fit(state.output, data := decode(result.json), "invalid-result", "The result", header.state)
     issue = {
         "id": case.id,
@@ -62,25 +78,18 @@ def judge(case: Case, attempt: Attempt, result: Value) -> Transition:
         "state": header.state,
         "entry": header.entries[header.state],
         "attempt": attempt.number,
-        "approval": approval,
+        "approval": approval_of(attempt),
         "input": header.input and decode(header.input.json),
         "results": {name: decode(each.json) for name, each in header.results.items()},
         "assignees": header.assignees,
         "resources": header.resources,
     }
     reasons = []
-    for transition in open_ways:
+    for transition in ways:
         if not (reason := why_not(transition.when, {"result": data, "issue": issue}, case.limits)):
             return transition
         reasons.append(f"#{transition.id}: {reason}")
-    if unapproved:
-        raise _unapproved(approval)
     raise CtrlflowError(
         "no-transition",
         f"No Transition of {header.state} takes the result. {' '.join(reasons[:_MOST_REASONS])}",
     )
-
-
-def _unapproved(approval: str | None) -> CtrlflowError:
-    how = "was rejected" if approval == "rejected" else "was not given, or not used"
-    return CtrlflowError(f"approval-{approval}", f"An Approval that the attempt asked for {how}.")

@@ -48,6 +48,13 @@ class Request(Stored):
     permitted: bool = False  # and the run has not said yet whether it took that
 
 
+class Verdict(Stored):
+    """What became of the latest Approval of an action, or of an earlier one that was rejected since."""
+
+    approval: str
+    status: ApprovalStatus
+
+
 class Attempt(Stored):
     """A WorkUnit: one try at one entry into a state, by a person or by an Agent's run."""
 
@@ -60,7 +67,7 @@ class Attempt(Stored):
     resources: dict[str, Bound | Gate] = {}
     requests: list[Request] = []
     approvals: dict[str, Approval] = {}
-    verdicts: dict[str, ApprovalStatus] = {}  # of the latest Approval of each action
+    verdicts: dict[str, Verdict] = {}  # by requirement and action
 
 
 class Attention(Stored):

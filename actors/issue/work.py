@@ -108,13 +108,13 @@ class Work:
         """Its run keeps its Agent's capacity until it has really ended."""
         case, attempt = self._case, self._header.attempt
         self._withdraw_application()
+        self._header.attempt, self._header.failures = None, 0
         if attempt:
-            self._header.attempt, self._header.failures = None, 0
-            Actions(case, attempt).withdraw(reason)
-            case.tell("attempt.superseded", **_about(attempt), reason=reason)
-            if attempt.run:
+            if attempt.run:  # first, so that its steps are cancelled before any is refused
                 self._header.stopping.append(attempt)
                 case.send("run", attempt.run, Recall(caller=self._caller(attempt)))
+            Actions(case, attempt).withdraw(reason)
+            case.tell("attempt.superseded", **_about(attempt), reason=reason)
 
     def accept(self, attempt: Attempt, result: Value, transition: Transition) -> None:
         self._header.attempt, self._header.results[attempt.state] = None, result
@@ -129,7 +129,7 @@ class Work:
     def on_run_ended(self, attempt: Attempt, reply: Reply) -> None:
         case, header, result = self._case, self._header, Value(bytes(reply.result))
         case.send("project", case.project, Vacate(case.id, attempt.ticket))
-        attempt.requests.clear()
+        attempt.requests = [each for each in attempt.requests if not each.permitted]
         Actions(case, attempt).withdraw("Its run has ended.")
         if attempt is not header.attempt:
             header.stopping.remove(attempt)

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.actors.issue.facts import APPROVALS, ATTENTIONS, ISSUES, REQUESTS, request_key
+from ctrlflow.actors.issue.results import NO_TURN
 from ctrlflow.actors.issue.state import ADMINS
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.messages import Body
@@ -88,9 +89,8 @@ class Issues:
             )
         result = small({} if request.result is None else request.result, "The result", self._around.limits)
         turn = fact["data"]["issue"]["turn"]
-        attempt = request.attempt or (
-            turn and turn["attempt"]
-        )  # or a race's loser would answer the next turn
+        # It is for the turn that there is now, or a race's loser would answer the next one.
+        attempt = request.attempt or (turn["attempt"] if turn else NO_TURN)
         submit = messages.Submit(
             result,
             attempt,
