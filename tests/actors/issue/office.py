@@ -15,6 +15,14 @@ HOLD = "<Run #hold { src = @hold }>"
 PASS = '<Return #pass { value = { verdict = "pass" } }>'
 
 _META = 'apiVersion="depa.flows/v1" version="1.0.0"'
+_STEPS = """
+async def note(runtime, input, config):
+    runtime.services.done.append((runtime.resource("self")["host"], input["tag"]))
+    return {"verdict": "pass"}
+
+async def hold(runtime, input, config):
+    return await runtime.services.hold(runtime)
+"""
 
 
 def act(id="act", action="deploy", arguments='{ tag = "v1" }', requirement="target"):
@@ -78,7 +86,7 @@ class Office:
 
     def __init__(self, world):
         self.world = world
-        self.done = []  # (host, tag) of each action
+        self.done = world.done = []  # (host, tag) of each action
         self._adopted = 0
 
     def __getattr__(self, command):
@@ -91,14 +99,9 @@ class Office:
 
     async def open(self, body=HOLD, job=None, *, action="", **functions):
         """`body` is the Agent's flow, and `action` what an action does after it is noted."""
-
-        async def note(runtime, input, config):
-            self.done.append((runtime.resource("self")["host"], input["tag"]))
-            return PASSED
-
-        await self.world.deploy(f"<Run #note {{ src = @note }}> {action}", "t.Act", note=note)
         await self.world.deploy(body, **functions)
-        await self.adopt(job or workflow(), site(), AGENT)
+        steps = f'<Run #note {{ src = "vfs://./steps.py#note" }}> {action}'
+        await self.adopt(job or workflow(), site(), AGENT, xnl.flow(steps, name="t.Act"))
         await self.set_site()
 
     async def begin(self, *arguments, **options):
@@ -108,7 +111,7 @@ class Office:
     async def adopt(self, *definitions):
         self._adopted += 1
         folder = self.world.folder / "definitions" / str(self._adopted)
-        xnl.write(folder, {f"{number}.xnl": text for number, text in enumerate(definitions)})
+        xnl.write(folder, {"steps.py": _STEPS} | {f"{n}.xnl": text for n, text in enumerate(definitions)})
         return await self.deploy(folder)
 
     async def set_site(self, host="a", name="prod", **options):

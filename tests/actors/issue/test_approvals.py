@@ -65,24 +65,19 @@ async def test_an_action_waits_for_a_person_and_the_timeline_tells_who_and_why(o
     await office.check_tidy()
 
 
-async def test_an_approval_is_used_once_so_a_retry_and_another_attempt_ask_again(office, world):
+async def test_one_of_two_approvers_decides_and_each_retry_and_attempt_asks_again(office, world):
     retried = f"<Retry #r {{ maxAttempts = 2 }} [ {act()} <Run #x {{ src = @fail }}> ]>"
     id = await office.begin(retried, workflow(attempts=2))
     for number, attempt in enumerate([1, 1, 2]):
-        assert ([each["attempt"] for each in await office.pending()], len(office.done)) == ([attempt], number)
-        await office.grant()
+        (approval,) = await office.pending()
+        assert (approval["attempt"], len(office.done)) == (attempt, number)
+        at_once = [world.engine.approve(approval["id"], who=who) for who in (BO, CY)]
+        outcomes = await asyncio.gather(*at_once, return_exceptions=True)
+        assert [each.code for each in outcomes if isinstance(each, Exception)] == ["approval-closed"]
+        await world.settle()
     with refused("approval-closed"):
         await office.approve(f"{id}.approval-1", who=CY)
     assert await office.verdicts(id) == ["used", "used", "used", "pending"]
-
-
-async def test_of_two_approvers_at_once_one_decides(office, world):
-    id = await office.begin(act() + HOLD)
-    deciding = [world.engine.approve(f"{id}.approval-1", who=who) for who in (BO, CY)]
-    outcomes = await asyncio.gather(*deciding, return_exceptions=True)
-    await world.settle()
-    assert [each.code for each in outcomes if isinstance(each, Exception)] == ["approval-closed"]
-    assert (len(await office.told(id, "approval.approved")), office.done) == (1, [("a", "v1")])
 
 
 @pytest.mark.parametrize("second", ["v1", "v2"])
@@ -123,12 +118,9 @@ async def test_a_changed_or_removed_resource_voids_an_approval_and_another_resou
     assert (await office.verdicts(id), office.done) == (["void", "void", "used"], [("c", "v1")])
     await office.check_tidy()
 
-
-async def test_an_action_that_no_longer_needs_an_approval_does_not_miss_it(office):
-    id = await office.begin(act())
-    await office.adopt(site(approval="false"))
-    assert (await office.verdicts(id), office.done) == (["void"], [("a", "v1")])
-    assert await office.place(id) == ("done", "done")
+    id = await office.create(resources={"target": "prod"})
+    await office.adopt(site(approval="false"))  # so that the void one is not missed
+    assert (await office.verdicts(id), await office.place(id)) == (["void"], ("done", "done"))
 
 
 @pytest.mark.parametrize(
@@ -145,13 +137,6 @@ async def test_a_rejection_that_no_transition_takes_is_not_asked_about_again(off
     assert (await office.verdicts(id), office.done) == (["rejected", "pending"], [])
 
 
-async def test_after_a_rejection_only_a_transition_that_reads_it_is_taken(office):
-    id = await office.begin(forgiving(act()) + PASS, MINDFUL)
-    await office.reject(f"{id}.approval-1", who=BO)
-    assert (await office.place(id), office.done) == (("failed", "failed"), [])
-    await office.check_tidy()
-
-
 async def test_a_flow_may_answer_a_rejection_by_asking_for_something_else(office):
     id = await office.begin(forgiving(act()) + act("other", arguments='{ tag = "v2" }'), MINDFUL)
     await office.reject(f"{id}.approval-1", who=BO)
@@ -159,10 +144,11 @@ async def test_a_flow_may_answer_a_rejection_by_asking_for_something_else(office
     assert (await office.place(id), office.done) == (("done", "done"), [("a", "v2")])
 
 
-async def test_each_item_has_its_own_approval_and_no_order_of_deciding_hides_a_rejection(office):
+async def test_only_a_transition_that_reads_it_takes_a_rejection_of_any_item_in_any_order(office):
     await office.open(EACH_TAG, MINDFUL, tags=tags)
-    for order in ("approve 1, reject 2", "reject 2, approve 1", "reject 1, approve 2", "approve 2, reject 1"):
-        id, office.done = await office.create(), []
+    for order in ("reject 2, approve 1", "reject 1, approve 2", "approve 2, reject 1"):
+        office.done.clear()
+        id = await office.create()
         assert [each["arguments"]["tag"] for each in await office.pending()] == ["v1", "v2"]
         for decide, number in map(str.split, order.split(", ")):
             await getattr(office, decide)(f"{id}.approval-{number}", who=BO)

@@ -8,8 +8,9 @@ DEPENDS = ("readiness", "dependency")
 
 
 async def test_cancelling_stops_the_run_and_its_action_and_withdraws_its_approvals(office, world):
+    stalls = '<Run #hold { src = "vfs://./steps.py#hold" }>'
     lanes = f"<Lane #a [ {act('look', 'probe')} ]> <Lane #b [ {act()} ]>"
-    id = await office.begin(f"<Parallel #p ( <Lanes [ {lanes} ]> )>", action=HOLD)
+    id = await office.begin(f"<Parallel #p ( <Lanes [ {lanes} ]> )>", action=stalls)
     queued = await office.create()
     assert await office.gates(queued) == [("readiness", "no-capacity")]
     await office.cancel_issue(id, "Not needed", who=ANA)
