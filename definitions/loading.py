@@ -82,9 +82,8 @@ class _Loading:
                 self._link(flow, call, given.get(call.flow))
         self._follow_ensures_outwards()
         if any(each.definition for each in given.values()):
-            from ctrlflow.definitions.checking.links import (
-                check_links,
-            )  # slow to import, and often not needed
+            # It is slow to import, and often not needed.
+            from ctrlflow.definitions.checking.links import check_links
 
             check_links(given)
         reports = [self._report, *(flow.report for flow in self._flows)]

@@ -14,6 +14,7 @@ from ctrlflow.definitions.checking.documents import Documents
 from ctrlflow.definitions.checking.effects import check_argument, parameter_name
 from ctrlflow.definitions.checking.fact_refs import FACT, SCHEMES, mentions_fact, template
 from ctrlflow.definitions.checking.header import METADATA, check_header, use_only_config
+from ctrlflow.definitions.checking.profiles import is_fqn
 from ctrlflow.definitions.checking.reading import Reader
 from ctrlflow.definitions.checking.schedule import check_schedule
 from ctrlflow.definitions.checking.scope import Call
@@ -176,6 +177,12 @@ def _create_issue(effect: Reader, calls: list[Call]) -> Attributes:
     given = _names(effect, workflow='"acme.ReleaseReview"', goal=None, goalPrefix=None, owner=None)
     for name in ("input", "assignees", "resources", "dependsOn"):
         given |= template(effect, name)
+    if (workflow := given.get("workflow")) and not (is_fqn(workflow) or is_reference(workflow, SCHEMES)):
+        message, remedy = (
+            f'"{shorten(workflow)}" names no Workflow',
+            'Give a dotted name, as in "acme.Release".',
+        )
+        effect.report.error(effect.place("workflow"), "invalid-attribute", message, remedy)
     if "goalPrefix" in given and "goal" not in given:
         remedy = 'Add goal = "fact://data/name".'
         effect.report.error(

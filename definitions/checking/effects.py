@@ -58,7 +58,7 @@ def resource_action(id: str, reader: Reader, scope: Scope) -> ResourceAction:
     remedy = (
         'Write config = { requirement = "target" action = "deploy" arguments = { tag = "input://tag" } }.'
     )
-    for name in given.keys() - {"requirement", "action", "arguments"}:
+    for name in sorted(given.keys() - {"requirement", "action", "arguments"}):
         report.error(place, "invalid-effect", f"{ACTION} takes no {shorten(name)}", remedy)
     for name in ("requirement", "action") if json or not reader.has("config") else ():
         if not (isinstance(text := given.get(name), str) and text) or is_reference(text, _SCHEMES):

@@ -7,11 +7,12 @@ from ctrlflow.definitions.checking.literal_refs import is_path
 from ctrlflow.definitions.checking.reading import Reader
 from ctrlflow.definitions.diagnostics import shorten, suggest
 from ctrlflow.definitions.paths import is_reference
+from ctrlflow.definitions.projects import ATTRIBUTE
 
 SCHEMES = ("fact",)
 
 _ATTRIBUTES = ("data", "id", "source", "type", "subject", "time", "specversion", "seq", "depth")
-_EXTENSIONS = ("causationid", "traceparent", "datacontenttype", "dataschema", "data_base64")
+_EXTENSIONS = ("causationid", "traceparent", "datacontenttype", "dataschema", "data_base64", ATTRIBUTE)
 _LOOKALIKE = re.compile(r"(?<![a-z])facts?(?: ?:/|;?//)", re.IGNORECASE)
 
 

@@ -58,18 +58,21 @@ class Guards:
 
 def _in_issue(workflow: Workflow, steps: Sequence[str]) -> None:
     head, *rest = steps
-    _among(head, (*_PLAIN, *_NESTED), "An Issue")
+    if head not in (known := (*_PLAIN, *_NESTED)):
+        raise _Undeclared(
+            f"An Issue has no {shorten(head)}", suggest(head, known, f"Read {', '.join(known)}.")
+        )
     if head == "input":
         _in_contract(workflow.input, rest, "The Workflow's input")
     elif head == "results" and rest:
         _among(rest[0], [id for id, state in workflow.states.items() if not state.end], "issue://results")
         _in_contract(workflow.states[rest[0]].output, rest[1:], f"The output of #{shorten(rest[0])}")
+    elif rest and head in _PLAIN:
+        raise _Undeclared(f"issue://{head} has no {shorten(rest[0])}", "Shorten the path.")
     elif rest:
-        known: Collection[str] = {
-            "assignees": list(workflow.slots),
-            "resources": list(workflow.requires),
-        }.get(head, ())
-        _among("/".join(rest), known, f"issue://{head}")
+        _among(
+            "/".join(rest), workflow.slots if head == "assignees" else workflow.requires, f"issue://{head}"
+        )
 
 
 def _in_contract(contract: Contract | None, steps: Sequence[str], whole: str) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from ctrlflow.definitions.checking.flow import Checked
 from ctrlflow.definitions.checking.profiles import a
 from ctrlflow.definitions.checking.workforce import DomainPack
-from ctrlflow.definitions.contracts import misfit
+from ctrlflow.definitions.contracts import Contract, misfit
 from ctrlflow.definitions.diagnostics import Place, shorten, suggest
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.paths import is_reference
@@ -30,7 +30,8 @@ def check_links(given: Mapping[str, Checked]) -> None:
 
 class _Links:
     def __init__(self, given: Mapping[str, Checked]) -> None:
-        self._given = given
+        # What has errors of its own was not read in full, and nothing is held against it.
+        self._sound = {name: each.definition for name, each in given.items() if not each.report.failed}
         self._tags = {name: each.root.tag for name, each in given.items() if each.root}
         self._slots = {
             slot
@@ -82,18 +83,14 @@ class _Links:
                 workflow.check_requirement(requirement)
         except CtrlflowError as error:
             checked.report.refusal(place, error.code, error)
-        if isinstance(input, dict) and workflow.input is not None:
-            later = {key for key, value in input.items() if _from_fact(value) and key in workflow.input}
-            fixed = {key: field for key, field in workflow.input.items() if key not in later}
-            if problem := misfit(fixed, {key: value for key, value in input.items() if key not in later}):
-                message = f"The input does not fit {name}: {problem.rpartition('. It takes')[0]}"
-                checked.report.error(
-                    place, "invalid-input", message, f"Give it {', '.join(workflow.input) or 'none'}."
-                )
+        if workflow.input is not None and (problem := _misfit_so_far(workflow.input, input)):
+            message = f"The input does not fit {name}: {problem.rpartition('. It takes')[0]}"
+            remedy = f"Give it {', '.join(workflow.input) or 'none'}."
+            checked.report.error(place, "invalid-input", message, remedy)
 
     def _find(self, name: str, tag: str, place: Place, checked: Checked) -> object:
         if self._tags.get(name) == tag:
-            return self._given[name].definition
+            return self._sound.get(name)
         if name in self._tags:
             message = f"{shorten(name)} is {a(self._tags[name])}"
             checked.report.error(place, "definition-not-found", message, f"Name {a(tag)}.")
@@ -103,6 +100,15 @@ class _Links:
                 place, "definition-not-found", f"No {tag} {shorten(name)} is in the given paths", remedy
             )
         return None
+
+
+def _misfit_so_far(contract: Contract, input: object) -> str | None:
+    """What is taken from the Fact is judged when that comes."""
+    if not isinstance(input, dict):
+        return None if _from_fact(input) else misfit(contract, {} if input is None else input)
+    later = {key for key, value in input.items() if _from_fact(value) and key in contract}
+    fixed = {key: field for key, field in contract.items() if key not in later}
+    return misfit(fixed, {key: value for key, value in input.items() if key not in later})
 
 
 def _within(checked: Checked, tag: str) -> Iterator[Element]:

@@ -7,6 +7,7 @@ from ctrlflow.definitions.checking.profiles import is_fqn
 from ctrlflow.definitions.checking.reading import Reader
 from ctrlflow.definitions.contracts import Contract
 from ctrlflow.definitions.diagnostics import shorten
+from ctrlflow.definitions.plan import StateField
 from ctrlflow.definitions.workforce.definitions import MOST_MEMBERS, SELF, Requirement
 from ctrlflow.definitions.xnl.tree import Element, Map, Pair, describe
 
@@ -53,7 +54,8 @@ def section(root: Reader, tag: str, member_tag: str) -> Iterator[tuple[str, Read
 def contract(reader: Reader, name: str, data: DataChecker) -> Contract | None:
     written = reader.value(name)
     if isinstance(written, Map):
-        return data.typed(written.pairs)
+        # A field whose type was refused is still declared, so that a guard on it is not blamed too.
+        return dict.fromkeys(written.pairs, StateField("object", optional=True)) | data.typed(written.pairs)
     if written:
         remedy = f'Write {name} = {{ tag = "string" notes = "string?" }}.'
         reader.report.error(reader.place(name), "invalid-attribute", f"{name} is {describe(written)}", remedy)

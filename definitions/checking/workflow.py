@@ -42,7 +42,7 @@ def check_workflow(root: Reader, version: str, data: DataChecker) -> Workflow:
 def _slot(reader: Reader) -> Slot:
     reader.value("accepts", '["agent" "user"]')
     accepts, assignee = reader.strings("accepts", '["agent" "user"]'), reader.string("assignee")
-    for sort in set(accepts).difference(_SORTS):
+    for sort in sorted(set(accepts).difference(_SORTS)):
         remedy = 'Give "agent", "user" or both. A slot for users also takes groups.'
         reader.report.error(
             reader.place("accepts"), "invalid-attribute", f"accepts holds {shorten(sort)}", remedy

@@ -122,7 +122,6 @@ ERRORS = {
     ]
     + [start(reference='‸"work-ctrl-flow://t.Auto"')],
     "runtime-capability-unavailable": [
-        *(automation(then=f"‸<{tag} {{ to = 1 }}>") for tag in ("CreateIssue", "SubmitResult")),
         start(reference='‸"eager-data-flow://t.Data"'),
     ],
     "missing-attribute": [
@@ -295,12 +294,13 @@ def test_a_damaged_automation_is_read_or_has_an_error(tmp_path):
         assert bool(loaded.automations) != bool(loaded.errors)
 
 
-def test_checking_a_flow_loads_nothing_that_only_automations_need(tmp_path):
+def test_checking_a_flow_loads_nothing_that_only_automations_and_issues_need(tmp_path):
     write(tmp_path, {"a.xnl": flow()})
     command = [sys.executable, "-X", "importtime", "-m", "ctrlflow", "check", "a.xnl"]
     imports = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
     assert "checking.flow" in imports
-    assert [name for name in ("cronsim", "zoneinfo", "definitions.conditions") if name in imports] == []
+    slow = ("cronsim", "zoneinfo", "definitions.conditions", "workforce", "checking.links")
+    assert [name for name in slow if name in imports] == []
 
 
 def found(loaded):

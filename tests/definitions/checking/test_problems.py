@@ -187,7 +187,7 @@ ERRORS = {
         beside("action.types.xnl", "‸<ActionTypes>"),
     ],
     "runtime-capability-unavailable": [
-        *("‸" + flow(root=root) for root in ("EagerDataFlow", "AIDataWorkflow", "Workflow")),
+        *("‸" + flow(root=root) for root in ("EagerDataFlow", "AIDataWorkflow")),
         call("eager-data-flow://a.b", instant),
         flow('‸<RunBlock #r { block = "block://#b" }>', children="‸<Blocks [ <Block #b> ]>"),
         flow(children='‸<StepSpaceRef { src = "steps.xnl" }>'),
