@@ -15,15 +15,13 @@ from ctrlflow.definitions.capabilities import CAPABILITIES, FROM_INPUT, paramete
 from ctrlflow.definitions.conditions import TESTS
 from ctrlflow.definitions.fact_types import OWN_TYPES
 from ctrlflow.definitions.limits import Limits, setting
-from ctrlflow.definitions.messages import PARTITIONS
 from ctrlflow.definitions.task_operations import OPERATIONS
 from ctrlflow.ops.api.calls import connect
 from ctrlflow.ops.settings import Options, read_settings
 from ctrlflow.ports.channel import Sent
 from ctrlflow.ports.channels.apprise import AppriseChannels
-from ctrlflow.ports.store import INGRESS
+from tests.docs.tables import event_fields, first_column, names, stored_events, table
 from tests.support.nats import refusal
-from tests.support.pages import ROOT
 from tests.support.xnl import flow, write
 
 UNITS = {"": 1, "KiB": 2**10, "MiB": 2**20, "minutes": 60_000, "hours": 3_600_000, "days": 86_400_000}
@@ -94,21 +92,6 @@ CHANNELS = "".join(
 )
 
 
-def table(page, heading):
-    """The cells of the table whose first column has that heading."""
-    text = (ROOT / "docs" / page).read_text("utf-8")
-    rows = text.partition(f"\n| {heading} |")[2].partition("\n\n")[0].splitlines()[2:]
-    return [[cell.strip() for cell in row.strip("|").split("|")] for row in rows]
-
-
-def names(cell):
-    return re.findall(r"`([^`]+)`", cell)
-
-
-def first_column(page, heading):
-    return {name for row in table(page, heading) for name in names(row[0])}
-
-
 def test_every_settable_limit_has_its_default():
     stated = {}
     for variable, default, *_ in table("limits.md", "Variable"):
@@ -120,10 +103,11 @@ def test_every_settable_limit_has_its_default():
 def test_every_public_name_option_and_method():
     assert first_column("python.md", "From `ctrlflow`") == set(ctrlflow.__all__)
     assert first_column("python.md", "Option") == set(Options.__annotations__)
-    stated = [re.findall(r"(?<![=\w])\w+", call) for call in first_column("python.md", "Method")]
+    calls = first_column("python.md", "Method") | first_column("python.md", "Method for Issues")
+    stated = [re.findall(r"(?<![=\w])\w+", call) for call in calls]
     assert {name: parameters for name, *parameters in stated} == {
         name: list(inspect.signature(method).parameters)[1:]
-        for name, method in vars(Client).items()
+        for name, method in inspect.getmembers(Client)
         if not name.startswith("_")
     }
 
@@ -231,11 +215,6 @@ async def listed(read, count):
     return found
 
 
-async def stored_events(engine):
-    for _, _, event in await engine._station.around.store.facts([INGRESS, *range(PARTITIONS)], 0, 1000):
-        yield msgspec.json.decode(event)
-
-
 async def test_every_event_and_its_data(tmp_path, monkeypatch):
     monkeypatch.setattr(AppriseChannels, "send", answer_by_name)
     effects = flow(EFFECTS, root="AICtrlWorkflow", name="t.Effects")
@@ -281,11 +260,11 @@ async def test_every_event_and_its_data(tmp_path, monkeypatch):
         "The task": first_column("tasks.md", "Field of a task"),
         "The firing": first_column("automations.md", "Field of a firing"),
     }
-    values = {"ExternalJob", "signal", "cancelled", "granted", "refused", "decided"}
+    values = {"ExternalJob", "signal", "cancelled", "granted", "permitted", "refused", "decided"}
     assert fields == {
-        type: (set(names(data)) - values).union(*(wholes[whole] for whole in wholes if whole in data))
-        for types, _, data in table("subjects.md", "Type, after `ctrlflow.`")
-        for type in names(types)
+        type: stated - values
+        for type, stated in event_fields(wholes).items()
+        if not type.startswith(("issue.", "project."))  # which are in test_issue_tables.py
     }
     assert task.keys() == wholes["The task"] | {"updatedAt"}
     assert firing.keys() == wholes["The firing"] | {"at", "depth"}
@@ -293,4 +272,4 @@ async def test_every_event_and_its_data(tmp_path, monkeypatch):
     [calls] = [row[1] for row in table("ai.md", "Field of a record") if row[0] == "`aiCalls`"]
     assert record["aiCalls"][0].keys() == set(names(calls)) - {record["aiCalls"][0]["operation"]}
     assert output.keys() == first_column("tasks.md", "Output")
-    assert set().union(*events) | {"traceparent"} == first_column("subjects.md", "Field")
+    assert set().union(*events) | {"traceparent", "ctrlflowproject"} == first_column("subjects.md", "Field")

@@ -9,6 +9,7 @@ import pytest
 from ctrlflow import Fault
 from ctrlflow.actors.effects.collections import DOCUMENT
 from ctrlflow.ports.store import Record, Transaction
+from tests.docs.tables import first_column
 
 ROOT = Path(__file__).parents[3]
 STEP = "<Run #x { src = @step }>"
@@ -160,7 +161,8 @@ def test_the_cases_are_the_manuals_codes_and_the_manual_has_all_that_the_source_
         for file in (ROOT / folder).rglob("*.py")
     )
     made = set(re.findall(r'\b(?:Fault|_fault|FaultRecord|caused_by)\(\s*"([a-z-]+)"', source))
-    assert {"timeout", "site-busy", "model-refused"} <= made <= {code for code, _ in stated}
+    of_issues = first_column("language.md", "Fault")  # which are in tests/actors/issue
+    assert {"timeout", "site-busy", "model-refused"} <= made <= {code for code, _ in stated} | of_issues
 
 
 async def test_a_code_error_names_the_exception_and_the_users_own_line(world):

@@ -101,7 +101,7 @@ async def test_the_manuals_example_does_as_it_says(tmp_path):
 def test_the_manual_has_every_command_with_its_options_and_no_others():
     table = MANUAL.read_text("utf-8").partition("## Settings")[0]
     rows = dict(re.findall(r"^\| `([a-z][a-z -]*?)((?: [^a-z`][^`]*)?)` \|", table, re.M))
-    documented = {name: set(re.findall(r"--[a-z-]+", usage)) for name, usage in rows.items()}
+    documented = {name: set(re.findall(r"--[a-z\d-]+", usage)) for name, usage in rows.items()}
     assert documented == {
         name: {each.name for each in find_command(place).arguments if each.name.startswith("--")}
         - {"--supervised"}
