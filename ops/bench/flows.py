@@ -55,10 +55,14 @@ def write_flow(folder: Path, name: str, body: str, profile: str = "WorkCtrlFlow"
     return path
 
 
-def write_automation(folder: Path, name: str, fact: str) -> None:
+def write_definition(folder: Path, root: str, name: str, rest: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
+    (folder / f"{name}.xnl").write_text(f"<{root} #bench.{name} {_VERSIONS} {rest}>\n")
+
+
+def write_automation(folder: Path, name: str, fact: str) -> None:
     on = f'<On {{ fact = "{fact}" dedupeKey = "fact://data/orderId" }}>'
-    (folder / f"{name}.xnl").write_text(f"<Automation #bench.{name} {_VERSIONS} (\n{on}{_WHEN_THEN})>\n")
+    write_definition(folder, "Automation", name, f"(\n{on}{_WHEN_THEN})")
 
 
 def write_flows(folder: Path) -> Path:

@@ -34,6 +34,15 @@ def test_it_measures_facts_bindings_and_inboxes(tmp_path):
     assert figures["1,000 open tasks: the first page of an inbox, median"][0] > 0
 
 
+def test_it_measures_issues(tmp_path):
+    done = bench(tmp_path, "issues", "--rounds", "1", "--seconds", "0.01", "--scale", "0.0005", "--json")
+    assert done.returncode == 0, done.stderr
+    figures = {figure["name"]: figure["samples"] for figure in json.loads(done.stdout)["figures"]}
+    assert figures["50 Issues opened, each to its end, turn or gate"][0] > 0
+    assert figures["50 Issues: why, median"][0] > 0
+    assert "Among ten times the Issues: the first page of an inbox" in figures
+
+
 def test_an_unknown_measure_is_wrong_usage(tmp_path):
     done = bench(tmp_path, "speed")
     assert done.returncode == 2
