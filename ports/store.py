@@ -342,8 +342,12 @@ class Store(Protocol):
         bindings: Sequence[Binding] = (),
         mail: Sequence[MessageRow] = (),
         project: str = DEFAULT,
+        unbound: Collection[str] = (),
     ) -> None:
-        """Keep revisions by their ids, as their flows' newest in the Project, and post the mail, at once."""
+        """Keep revisions by their ids, as their flows' newest in the Project, and post the mail, at once.
+
+        The bindings that are named in `unbound` are removed with that.
+        """
 
     async def unbind(self, name: str, message: MessageRow) -> bool:
         """Remove the binding and post the message, if there is one of that name."""

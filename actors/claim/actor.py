@@ -57,7 +57,7 @@ class ClaimActor(PassiveActor):
             case Correlate():
                 self._on_signal(Signal(*msgspec.structs.astuple(body)), message, now)
             case Claim():
-                self._on_claim(body, message.at, now)
+                self._on_claim(body, message.origin.project, message.at, now)
             case Bounce():
                 self._on_bounce(body, message.origin, now)
             case Release():
@@ -77,7 +77,7 @@ class ClaimActor(PassiveActor):
     def _on_signal(self, signal: Signal, message: Message, now: int) -> None:
         if signal.id and ((key := part_key(signal.id)) in self._kept_keys or key in self._forwarded):
             return
-        holder = self._holder_at(message.at)
+        holder = self._holder_for(message.origin, message.at)
         if signal.resume_token is not None and not (holder and holder.token == signal.resume_token):
             raise _invalid_token(signal)
         if len(self._kept) >= self._limits.max_kept_signals or self._kept_bytes >= _MOST_KEPT_BYTES:
@@ -89,7 +89,7 @@ class ClaimActor(PassiveActor):
             )
         self._pass_on_or_keep(signal, message.at, message.origin, now)
 
-    def _on_claim(self, claim: Claim, at: int, now: int) -> None:
+    def _on_claim(self, claim: Claim, project: str, at: int, now: int) -> None:
         holder = self.header.holder
         if holder and holder.caller != claim.caller:
             cause = (
@@ -101,9 +101,10 @@ class ClaimActor(PassiveActor):
         # After an outage, a claim that came too late for them is heard of before the tick.
         while self._kept and self._kept[0].at + self._limits.max_unclaimed_signal_ms < at:
             self._reject_oldest()
-        self.header.holder = claim
-        if self._kept and claim.is_open_at(self._kept[0].at):
-            kept = self._take_oldest()
+        self.header.holder, self.header.project = claim, project
+        kept = next((each for each in self._kept if _may_reach(each.origin, project)), None)
+        if kept and claim.is_open_at(kept.at):
+            self._take(kept)
             self._forward(claim, _read_signal(kept.signal), kept.at, kept.origin, now)
         elif claim.confirm:
             self._answer(Claimed(claim.caller))
@@ -120,13 +121,15 @@ class ClaimActor(PassiveActor):
         else:
             self._reject(signal, _invalid_token(signal))
 
-    def _holder_at(self, at: int) -> Claim | None:
+    def _holder_for(self, origin: Origin, at: int) -> Claim | None:
         """A late signal must not use the claim up: one that was in time may be on its way back."""
         holder = self.header.holder
-        return holder if holder and holder.is_open_at(at) else None
+        return (
+            holder if holder and holder.is_open_at(at) and _may_reach(origin, self.header.project) else None
+        )
 
     def _pass_on_or_keep(self, signal: Signal, at: int, origin: Origin, now: int) -> None:
-        if holder := self._holder_at(at):
+        if holder := self._holder_for(origin, at):
             self._forward(holder, signal, at, origin, now)
             return
         number = self._next_number()
@@ -156,7 +159,7 @@ class ClaimActor(PassiveActor):
             self._forget_oldest()
 
     def _reject_oldest(self) -> None:
-        kept = self._take_oldest()
+        kept = self._take(self._kept[0])
         signal, self.origin = (
             _read_signal(kept.signal),
             kept.origin,
@@ -179,8 +182,8 @@ class ClaimActor(PassiveActor):
         self._kept_keys.add(kept.key)
         self._kept_bytes += len(kept.signal)
 
-    def _take_oldest(self) -> Kept:
-        kept = self._kept.popleft()
+    def _take(self, kept: Kept) -> Kept:
+        self._kept.remove(kept)
         self._kept_keys.remove(kept.key)
         self._kept_bytes -= len(kept.signal)
         self._drop(kept.key)
@@ -197,6 +200,11 @@ class ClaimActor(PassiveActor):
     def _next_number(self) -> int:
         self.header.numbered += 1
         return self.header.numbered
+
+
+def _may_reach(origin: Origin, project: str) -> bool:
+    """A binding's signal stays in its Project. One from outside, which no firing led to, goes to any."""
+    return origin.chain is None or origin.project == project
 
 
 def _invalid_token(signal: Signal) -> CtrlflowError:

@@ -5,11 +5,13 @@ from hashlib import sha256
 import msgspec
 
 from ctrlflow.definitions.messages import Claim, Origin
+from ctrlflow.definitions.projects import DEFAULT
 
 
 class Header(msgspec.Struct, omit_defaults=True):
     holder: Claim | None = None
     numbered: int = 0  # how many signals it has taken in
+    project: str = DEFAULT  # the holder's
 
 
 class Kept(msgspec.Struct, frozen=True, tag=True, array_like=True):

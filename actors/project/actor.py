@@ -80,14 +80,15 @@ class ProjectActor(PassiveActor):
             self._change(self._config, SetRole(found.by, "admin", by=found.by), message)
 
     def _change(self, config: Config, change: Change, message: Message) -> None:
-        config, told = changed(config, change)
+        before, (config, told) = config, changed(config, change)
         try:
             size = len(msgspec.msgpack.encode(config))
         except OverflowError:
             raise CtrlflowError(
                 "value-too-large", "It holds a whole number of over 64 bits. Write that as a string."
             ) from None
-        if size > self._limits.max_project_bytes:
+        # One that is over a lowered limit may still shrink.
+        if size > self._limits.max_project_bytes and size > len(msgspec.msgpack.encode(before)):
             raise CtrlflowError(
                 "project-too-large",
                 f"The Project's members, definitions and Resources would take {size:,} bytes, and the limit "

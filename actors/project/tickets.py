@@ -28,13 +28,14 @@ class Tickets:
         self._unreviewed = OrderedDict(self._all if header.reviewing else {})
         self._running = Counter(ticket.agent for ticket in self._all.values() if ticket.running)
         self._queues: defaultdict[str | None, OrderedDict[str, Ticket]] = defaultdict(OrderedDict)
-        for ticket in self._all.values():
+        for ticket in () if header.reviewing else self._all.values():
             if ticket.agent and not ticket.running:
                 self._queues[ticket.agent][ticket.key] = ticket
 
     def reconsider(self, config: Config) -> None:
         self._config, self._readiness = config, Readiness(self._project, config)
         self._unreviewed, self._header.reviewing = OrderedDict(self._all), bool(self._all)
+        self._queues.clear()  # the review fills them again, so one that joins late has the place of its age
 
     def review(self) -> None:
         """Oldest first, as far as the turn's fuel goes."""
@@ -61,9 +62,8 @@ class Tickets:
         if ticket.running:
             self._running[ticket.agent] -= 1
             queue = self._queues[ticket.agent]
-            # One that is yet to be reviewed has its turn then.
-            while queue and (first := next(iter(queue.values()))).key not in self._unreviewed:
-                self._consider(first)
+            while queue:
+                self._consider(first := next(iter(queue.values())))
                 if first.key in queue:
                     break
 
@@ -80,8 +80,8 @@ class Tickets:
         if queue != ticket.agent:
             self._queues[ticket.agent].pop(ticket.key, None)
             ticket.agent = queue
-            if queue:
-                self._queues[queue][ticket.key] = ticket
+        if queue:
+            self._queues[queue][ticket.key] = ticket
         if isinstance(found, Gate):
             self._tell(ticket, Held(ticket.apply.ticket, found), found)
         else:

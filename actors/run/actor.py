@@ -250,9 +250,10 @@ class RunActor:
                 self.receive(kept[0], now)
 
     def _give_up_cancels(self, before: int) -> None:
-        early_cancels.give_up(
-            self.header.rare, self.turn, run_not_found(self.id), lambda kept: kept.at >= before
-        )
+        def is_wanted(kept: Message) -> bool:
+            return kept.at >= before and (not self._interpreter or kept.origin.project == self.origin.project)
+
+        early_cancels.give_up(self.header.rare, self.turn, run_not_found(self.id), is_wanted)
 
     def _interpret(self, program: Program) -> Interpreter:
         header = self.header

@@ -40,6 +40,7 @@ log = structlog.get_logger()
 
 Json = dict[str, Any]
 
+_OF_A_PROJECT = re.compile(r"[\w-]+/[\w-]+(\.[\w-]+)+(?<!\.xnl)")  # a binding's name, and no path
 _LONG_POLL_S = 2.0
 # A killed worker never answers, and a busy one is slow to, so the wait begins short and grows.
 _FIRST_SLACK_S = 2.0
@@ -184,7 +185,7 @@ class Calls:
         if (
             os.path.exists(automation)
             or not isinstance(automation, str)
-            or re.search(r"/|\.xnl$", automation)
+            or (re.search(r"/|\.xnl$", automation) and not _OF_A_PROJECT.fullmatch(automation))
         ):
             found = (await self.load([Path(automation)], None, to_deploy=False)).automations
             if len(found) != 1:

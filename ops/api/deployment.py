@@ -1,6 +1,7 @@
 """The operations on the deployment as a whole: its flows and its workers."""
 
 import asyncio
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -33,8 +34,10 @@ class Deployment:
         project = (await Authority(self._store).admit(request.project, None)).project
         return await self.adopt(project, request, Adopt(request.definitions))
 
-    async def adopt(self, project: str, request: requests.Deploy, adoption: Adopt) -> Json:
-        """The flows, the bindings and the word to the Project are one commit."""
+    async def adopt(
+        self, project: str, request: requests.Deploy, adoption: Adopt, dropped: Sequence[str] = ()
+    ) -> Json:
+        """The flows, the bindings, those that are dropped and the word to the Project are one commit."""
         revisions = {revision.content_hash(): revision for revision in request.revisions}
         replaced = await self._store.deployed(
             {qualified(project, each.plan.flow) for each in revisions.values()}
@@ -45,17 +48,18 @@ class Deployment:
             for each in automations
         }
         before = {binding.name: binding for binding in await self._store.bindings(bindings)}
-        await self._refuse_too_many(len(bindings) - len(before))
+        await self._refuse_too_many(len(bindings) - len(before) - len(dropped))
         changed = [binding for name, binding in sorted(bindings.items()) if binding != before.get(name)]
         rebinds = {each.name: Rebind(times=each.times) for each in automations}
         mail = [message_row(to_binding(each.name, rebinds[each.name], self._around)) for each in changed]
+        mail += [message_row(to_binding(name, Rebind(removed=True), self._around)) for name in dropped]
         word = None
         if adoption.definitions or adoption.pack:
             message, needed = await Rehearsal(self._around, self._courier).rehearse(
                 "project", project, adoption
             )
             mail[:0], word = [message_row(message)] * needed, message.id if needed else None
-        await self._store.deploy(revisions, changed, mail, project)
+        await self._store.deploy(revisions, changed, mail, project, dropped)
         for row in mail:
             await self._around.broker.publish(*mailbox_notice(row, self._around.subjects))
         if word and request.wait and await self._courier.attend(None) and await self._store.members():
@@ -75,7 +79,7 @@ class Deployment:
 
     async def _refuse_too_many(self, new: int) -> None:
         most = self._around.limits.max_automations
-        if new and (total := new + len(await self._store.patterns())) > most:
+        if new > 0 and (total := new + len(await self._store.patterns())) > most:
             raise CtrlflowError(
                 "too-many-automations",
                 f"That would make {total:,} Automations, and the limit is {most:,}. Nothing was deployed. "

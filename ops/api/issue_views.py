@@ -46,7 +46,7 @@ class IssueViews:
             facts += map(decode, page)
         accepted = {fact["data"]["in"]: fact for fact in facts if fact["type"].endswith("result.accepted")}
         return {
-            **facts[-1]["data"]["issue"],
+            **await self.explained(facts[-1]["data"]["issue"]),
             "input": (await self._whole(facts[0]))["input"],
             "results": {state: (await self._whole(fact))["result"] for state, fact in accepted.items()},
             "timeline": [_moment(fact) for fact in facts[-MOST_SHOWN:]],

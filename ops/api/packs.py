@@ -1,7 +1,5 @@
 """The operations on packs. Importing one only stores it, and a Project adopts it on purpose."""
 
-from contextlib import suppress
-
 import msgspec
 
 from ctrlflow.actors.effects.drafts import Draft, read_record
@@ -15,7 +13,6 @@ from ctrlflow.definitions.workforce.messages import Adopt, PackRef
 from ctrlflow.definitions.workforce.packs import PackFile, check_size, unseal
 from ctrlflow.ops.api import requests, work_requests
 from ctrlflow.ops.api.authority import Authority
-from ctrlflow.ops.api.automations import Automations
 from ctrlflow.ops.api.courier import Courier
 from ctrlflow.ops.api.deployment import Deployment
 from ctrlflow.ports.store import Transaction
@@ -70,21 +67,20 @@ class Packs:
         [stored] = await self._store.records([(PACK_FILE, sha256)])
         pack = unseal(read_record(stored, PackFile))
         ref = PackRef(pack.name, pack.version, sha256, tuple(each.name for each in pack.automations))
+        packs = access.config.packs
+        kept = {name for each in (packs | {pack.name: ref}).values() for name in each.automations}
+        dropped = {
+            qualified(access.project, n) for n in packs.get(pack.name, ref).automations if n not in kept
+        }
+        removed = sorted(
+            each.name for each in await self._store.bindings(dropped)
+        )  # some may be gone already
         reply = await Deployment(self._around, self._courier).adopt(
             access.project,
             requests.Deploy(pack.flows, pack.automations),
             Adopt(pack.definitions, ref, by=access.who, id=request.request_id),
+            removed,
         )
-        packs = access.config.packs
-        kept = {name for each in (packs | {pack.name: ref}).values() for name in each.automations}
-        removed = [
-            qualified(access.project, name)
-            for name in packs.get(pack.name, ref).automations
-            if name not in kept
-        ]
-        for name in removed:
-            with suppress(CtrlflowError):  # an operator may have removed it already
-                await Automations(self._around, self._courier).remove(requests.ByName(name))
         return {
             "project": access.project,
             "name": pack.name,
@@ -106,7 +102,8 @@ class Packs:
         fitting = [
             each
             for each in found
-            if which in ("", each.version) or (len(which) >= _LEAST_OF_HASH and each.sha256.startswith(which))
+            if which in ("", each.version)
+            or (len(which) >= _LEAST_OF_HASH and each.sha256.startswith(which.lower()))
         ]
         if not fitting:
             raise CtrlflowError(

@@ -14,8 +14,9 @@ from ctrlflow.actors.run.state import Header
 from ctrlflow.actors.run.state import Part as RunPart
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.facts import timestamp
-from ctrlflow.definitions.messages import Body, Correlate, Message
+from ctrlflow.definitions.messages import Body, Correlate, Message, Origin
 from ctrlflow.definitions.outside import check_id, read_body, read_correlate, read_outside
+from ctrlflow.definitions.projects import DEFAULT
 from ctrlflow.definitions.subjects import RUN_VERBS
 from ctrlflow.ops.api import requests
 from ctrlflow.ops.api.courier import VERDICT_S, Courier, post_alone, verdict
@@ -46,13 +47,15 @@ class Sending:
             raise run_not_found(request.run)
         if request.id == request.run:
             raise CtrlflowError("run-conflict", "A rerun is a new run. Give it another id, or none.")
-        scope = decode_snapshot(stored, Header, RunPart).header.rare.scope or own_scope(stored.row.uid)
+        header = decode_snapshot(stored, Header, RunPart).header
+        scope = header.rare.scope or own_scope(stored.row.uid)
         input = request.input
         if input is msgspec.UNSET:
             [started] = await store.history(stored.row.uid, 0, 1)
             input = (await whole_fact(started, store))["data"]["input"]
-        run = {} if request.id is None else {"run": request.id}
-        return await self.start({**run, "flow": stored.row.definition, "input": input, "scope": scope})
+        run = self._around.ids.new() if request.id is None else request.id
+        start = {"run": run, "flow": stored.row.definition, "input": input, "scope": scope}
+        return await self._send("start", start, header.origin.project)
 
     async def signal(self, request: dict[str, Any]) -> Run:
         return await self._send("signal", request)
@@ -93,7 +96,7 @@ class Sending:
             f"There is no dead letter {request.id!r}. `ctrlflow dead-letter list` shows them.",
         )
 
-    async def _send(self, verb: str, request: dict[str, Any]) -> Run:
+    async def _send(self, verb: str, request: dict[str, Any], project: str = DEFAULT) -> Run:
         run = request.pop("run", None)
         if not isinstance(run, str):
             raise CtrlflowError(
@@ -101,6 +104,7 @@ class Sending:
             )
         limits = self._around.limits
         message = self._message("run", check_id(run, limits), read_body(verb, request, limits))
+        message = msgspec.structs.replace(message, origin=Origin(project=project))
         return await self._outcome(message, await self._courier.deliver(message))
 
     def _message(self, kind: str, to: str, body: Body) -> Message:

@@ -313,6 +313,7 @@ class SqlStore:
         bindings: Sequence[Binding] = (),
         mail: Sequence[MessageRow] = (),
         project: str = DEFAULT,
+        unbound: Collection[str] = (),
     ) -> None:
         # One that is there already stays as its runs know it, unless it is damaged.
         lacking = [id for id in sorted(revisions) if not await self._has_revision(id)]
@@ -326,8 +327,9 @@ class SqlStore:
             ("put_bindings", bindings),
             ("put_messages", mail),
         )
-        if queries := [Query(name, rows=rows) for name, rows in writes if rows]:
-            await self.database.write([_bindings_changed(), *queries] if bindings else queries)
+        drops = [Query("drop_binding", {"name": name}) for name in sorted(unbound)]
+        if queries := drops + [Query(name, rows=rows) for name, rows in writes if rows]:
+            await self.database.write([_bindings_changed(), *queries] if bindings or drops else queries)
 
     async def deployed(self, flows: Collection[str]) -> dict[str, str]:
         return dict(await self._look_up("deployed", [(flow,) for flow in flows]))

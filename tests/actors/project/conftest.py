@@ -1,0 +1,1 @@
+from tests.actors.automation.conftest import prompt_deploys as prompt_deploys
