@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ctrlflow.definitions.errors import CtrlflowError
 
-_SHORTEST = 8  # a shorter one would be found by chance in what a step returns
+SHORTEST = 8  # a shorter one would be found by chance in what a step returns
 _LONGEST = 64 * 1024
 
 
@@ -17,9 +17,9 @@ class Vault(NamedTuple):
         try:
             with (self.folder / project / name).open(encoding="utf-8-sig") as file:
                 value = file.read(_LONGEST + 1).rstrip("\n")
-            if _SHORTEST <= len(value) <= _LONGEST:
+            if SHORTEST <= len(value) <= _LONGEST:
                 return value
-            cause = f"It is not {_SHORTEST} to {_LONGEST:,} characters long"
+            cause = f"It is not {SHORTEST} to {_LONGEST:,} characters long"
         except OSError as error:
             cause = str(error.strerror)
         except UnicodeError:

@@ -1,19 +1,24 @@
 """Gives a call the secrets that its Issue binds, and keeps them out of all that is stored or logged."""
 
+import json
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
+from urllib.parse import quote
 
 import structlog
+from msgspec.structs import replace
 
 from ctrlflow.actors.effects.drafts import Desk, Writes
 from ctrlflow.actors.run.briefs import read_brief, resource_in
 from ctrlflow.actors.run.commands import Answer, Identity, Outcome
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.faults import FaultRecord
-from ctrlflow.definitions.values import Value, decode, encode
-from ctrlflow.ports.vault import Vault
+from ctrlflow.definitions.values import decode, encode
+from ctrlflow.ports.vault import SHORTEST, Vault
 
 _HIDDEN = "[secret]"
+_PIECE = 12  # characters. So much of a value is hidden by itself, since long texts are cut and indented
 _LEAKED = (
     "would hold the value of a secret, which is never stored. Leave it out, or call runtime.secret again "
     "later."
@@ -32,9 +37,7 @@ class Credentials:
             except CtrlflowError as error:
                 self._found[name] = error
         values = [value for value in self._found.values() if isinstance(value, str)]
-        # As it is, and as it would be within JSON text or a repr.
-        forms = {form for v in values for form in (v, encode(v).decode()[1:-1], repr(v)[1:-1])}
-        self._forms = sorted(forms, key=len, reverse=True)
+        self._forms = sorted({form for value in values for form in _forms_of(value)}, key=len, reverse=True)
 
     def secret(self, requirement: object) -> str:
         bound = resource_in(self._brief, requirement)
@@ -49,8 +52,9 @@ class Credentials:
 
     def screen(self, outcome: Outcome, path: str) -> Outcome:
         if isinstance(outcome, FaultRecord):
+            told = {name: getattr(outcome, name) for name in ("code", "message", "data", "traceback")}
             return (
-                FaultRecord.of(Value(encode(self.hidden(decode(outcome.as_value().json)))))
+                replace(outcome, **{n: self.hidden(each) for n, each in told.items()})
                 if self._forms
                 else outcome
             )
@@ -64,7 +68,7 @@ class Credentials:
 
     def hidden(self, data: Any) -> Any:
         if isinstance(data, Mapping):
-            return {self.hidden(key): self.hidden(value) for key, value in data.items()}
+            return {self._hidden_key(key): self.hidden(value) for key, value in data.items()}
         if isinstance(data, list | tuple):
             return [self.hidden(each) for each in data]
         if data is None or isinstance(data, int | float):
@@ -72,7 +76,12 @@ class Credentials:
         text = data if isinstance(data, str) else repr(data)
         for form in self._forms:
             text = text.replace(form, _HIDDEN)
-        return text
+        kept, end = list[str](), 0
+        for at in range(len(text) - _PIECE + 1):
+            if text[at : at + _PIECE] in self._pieces:
+                kept += [text[end:at], _HIDDEN] if at > end or not kept else []
+                end = at + _PIECE
+        return "".join(kept) + text[end:]
 
     def logger(self, inner: Any) -> Any:
         def hide(_logger: object, _level: str, event: Any) -> Any:
@@ -86,6 +95,13 @@ class Credentials:
 
     def guard(self, desk: Desk) -> Any:
         return _GuardedDesk(desk, self) if self._forms else desk
+
+    @cached_property
+    def _pieces(self) -> set[str]:
+        return {form[at : at + _PIECE] for form in self._forms for at in range(len(form) - _PIECE + 1)}
+
+    def _hidden_key(self, key: object) -> object:
+        return self.hidden(repr(key) if isinstance(key, tuple) else key)
 
     def _is_in(self, texts: list[bytes]) -> bool:
         return any(encode(form)[1:-1] in text for form in self._forms for text in texts)
@@ -105,6 +121,13 @@ class _GuardedDesk:
 
     async def tell(self, what: str, data: Mapping[str, object]) -> None:
         await self._desk.tell(what, self._credentials.hidden(decode(encode(data))))
+
+
+def _forms_of(value: str) -> set[str]:
+    """As it is, and as it would be within JSON text, a repr or a URL."""
+    value = value.strip() if len(value.strip()) >= SHORTEST else value  # as code may well do
+    quoted = encode(value).decode(), json.dumps(value), repr(value), repr(value.encode())[1:]
+    return {value, quote(value), quote(value, safe=""), *(each[1:-1] for each in quoted)}
 
 
 def _stored_of(answer: Answer) -> list[bytes]:
