@@ -2,6 +2,7 @@
 
 import io
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -38,7 +39,8 @@ def examine(runtime, work, config):
     commit = commit_of(repository, work["input"]["tag"])
     earlier = git(repository, "tag", "--merged", commit, "--no-contains", commit).decode().split()
     if earlier:
-        base = git(repository, "describe", "--tags", "--abbrev=0", f"{commit}^").decode().strip()
+        own = [f"--exclude={tag}" for tag in git(repository, "tag", "--points-at", commit).decode().split()]
+        base = git(repository, "describe", "--tags", "--abbrev=0", *own, commit).decode().strip()
         listed = git(repository, "diff", "--name-only", "-z", "--diff-filter=d", f"refs/tags/{base}", commit)
     else:
         base, listed = None, git(repository, "ls-tree", "-r", "--name-only", "-z", commit)
@@ -84,7 +86,9 @@ def publish(runtime, release, config):
     target = folder / f"{quote(release['tag'], safe='')}-{release['commit'][:12]}"
     if not target.exists():
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".") as staging:
+        with tempfile.TemporaryDirectory(dir=folder, prefix=f".{target.name}-") as staging:
             check_out(release["repository"], release["commit"], Path(staging, "release"))
             Path(staging, "release").rename(target)
+    for left in folder.glob(f".{target.name}-*"):  # by a worker that was killed meanwhile
+        shutil.rmtree(left, ignore_errors=True)
     return {"url": target.as_uri()}
