@@ -102,10 +102,10 @@ async def test_a_tag_is_released_once_though_workers_are_killed_all_along(office
         hold.unlink()
 
     async def pending():
-        return (await cli("approval", "list")).json["approvals"]
+        return (await office.ask("approval.list", {}))["approvals"]
 
     async def has_ended():
-        return (await cli("issue", "why", "default-1")).json["status"] != "open"
+        return (await office.ask("issue.why", {"id": "default-1"}))["status"] != "open"
 
     cli, site, hold = office.cli, tmp_path / "site", tmp_path / "hold"
     assert (await cli("deploy", EXAMPLE)).code == 0
@@ -132,8 +132,8 @@ async def test_a_tag_is_released_once_though_workers_are_killed_all_along(office
     await kill_the_worker_at_checkout(3)  # for its deployment
     await once(has_ended)
 
-    [issue] = (await cli("issue", "list")).json["issues"]
-    [approval] = (await cli("approval", "list", "--status", "all")).json["approvals"]
+    [issue] = (await office.ask("issue.list", {}))["issues"]
+    [approval] = (await office.ask("approval.list", {"status": "all"}))["approvals"]
     assert (issue["state"], approval["status"], approval["decidedBy"]) == ("released", "used", "user:ana")
     [release] = site.iterdir()
     shown = (await cli("issue", "show", "default-1")).json
@@ -142,4 +142,4 @@ async def test_a_tag_is_released_once_though_workers_are_killed_all_along(office
     whats = [each["what"] for each in shown["timeline"]]
     assert [whats.count(what) for what in ("attempt.started", "action.started")] == [2, 1]
     assert len((await cli("list", "--flow", "acme.Deploy")).json["runs"]) == 1
-    assert (await cli("dead-letter", "list")).json["deadLetters"] == []
+    assert (await office.ask("dead-letter.list", {}))["deadLetters"] == []

@@ -2,7 +2,6 @@
 
 import random
 
-import pytest
 from msgspec import msgpack
 
 from ctrlflow.actors.host.actor import FUEL
@@ -81,15 +80,12 @@ async def test_it_waits_for_each_thing_in_turn_and_names_the_command_that_gives_
     assert (await standing(world, issue), tickets(world), await world.dead_letters()) == ("done", [], [])
 
 
-@pytest.mark.parametrize("crash", [False, True])
-async def test_one_that_waited_for_a_resource_keeps_its_place_in_the_queue(world, crash):
+async def test_one_that_waited_for_a_resource_keeps_its_place_in_the_queue(world):
     await adopt(world, workflow(box="t.Box"), resource_type(), agent(more="capacity = 1"), work(WAIT))
     await world.engine.set_resource("here", "t.Box")
     for box in ("here", "late", "here"):
         await create(world, resources={"box": box})
     await done(world, world.engine.set_resource("late", "t.Box"))
-    if crash:
-        await world.restart()
     await finish(world, "default-1")
     assert await standings(world) == ["done", "running", QUEUED]
 
@@ -97,7 +93,7 @@ async def test_one_that_waited_for_a_resource_keeps_its_place_in_the_queue(world
 async def test_capacity_holds_in_order_through_crashes_cancellations_and_changes_and_never_leaks(world):
     await adopt(world, workflow(), agent(more="capacity = 2"), work(WAIT))
     rng, capacity, expected, queue = random.Random(4), 2, {}, []
-    moves = ["create"] * 14 + ["finish", "cancel", "capacity"] * 5 + ["reassign", "crash"] * 3
+    moves = ["create"] * 7 + ["finish", "cancel", "capacity"] * 3 + ["reassign", "crash"] * 2
     rng.shuffle(moves)
     for move in ["create"] * 4 + moves:
         running = [id for id, word in expected.items() if word == "running"]

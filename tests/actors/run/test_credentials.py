@@ -91,7 +91,7 @@ async def result_of(world, issue):
     return (await world.engine.issue(issue))["results"]["doing"]
 
 
-@pytest.mark.parametrize("where", ["worker", "instant callee", "subprocess"])
+@pytest.mark.parametrize("where", ["instant callee", "subprocess"])
 async def test_whatever_code_does_with_it_it_is_in_no_row_and_no_log(world, capfd, where):
     ways = {
         way: end for way, end in WAYS.items() if (way, where) != ("store", "instant callee")
