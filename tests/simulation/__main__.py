@@ -7,19 +7,24 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 
-from tests.simulation.scenario import replay, report, run_seed
+from tests.simulation.scenario import has_issues, replay, report, run_seed
 
 
-def verdict(seed, trace):
+def verdict(seed, trace, only_issues):
     """What to print if the seed fails."""
+    scenarios = [True] if only_issues else [False, True] if has_issues(seed) else [False]
+    return "\n".join(filter(None, [failure_of(seed, issues, trace) for issues in scenarios]))
+
+
+def failure_of(seed, issues, trace):
     try:
-        ledger = run_seed(seed)
+        ledger = run_seed(seed, issues=issues)
     except Exception as error:
-        error.add_note(replay(seed))
+        error.add_note(replay(seed, issues))
         raise
     if trace:
         print(*ledger.trace, sep="\n")
-    return report(seed, ledger) if ledger.faults else None
+    return report(seed, ledger, issues) if ledger.faults else None
 
 
 def main():
@@ -27,6 +32,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=100, help="how many to run (100)")
     parser.add_argument("--from", type=int, default=0, dest="first", help="the first seed (0)")
     parser.add_argument("--jobs", type=int, default=1, help="how many processes to use (1)")
+    parser.add_argument("--issues", action="store_true", help="run just the Issues' scenario, of every seed")
     parser.add_argument("--trace", action="store_true", help="print all that happens")
     options = parser.parse_args()
     if options.seeds < 1 or options.jobs < 1:
@@ -36,7 +42,8 @@ def main():
         if options.jobs > 1:
             each = partial(stack.enter_context(ProcessPoolExecutor(options.jobs)).map, chunksize=20)
         seeds = range(options.first, options.first + options.seeds)
-        for done, failure in enumerate(each(partial(verdict, trace=options.trace), seeds), 1):
+        judge = partial(verdict, trace=options.trace, only_issues=options.issues)
+        for done, failure in enumerate(each(judge, seeds), 1):
             if failure:
                 failed += 1
                 print(failure, flush=True)

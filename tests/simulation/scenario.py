@@ -12,6 +12,7 @@ from ctrlflow.definitions.messages import PARTITIONS, SetLimit
 from tests.simulation.audit import audit
 from tests.simulation.audit_projections import audit_rebuilding
 from tests.simulation.cluster import simulate
+from tests.simulation.firm import Firm, firm_limits
 from tests.simulation.mishaps import Mishaps
 from tests.simulation.office import Office, office_limits
 from tests.simulation.senders import BRIEF_KEEP_MS, CLAIMANT, COLLECTOR, CROWD, DEADLINE, RIVAL, Senders
@@ -21,6 +22,7 @@ from tests.support.random_flows import CANCELLERS, case_cancelled_by, random_cas
 # A short lease and few sweeps, so that little of a seed's time goes on idling.
 TIMING = Timing(lease_s=2.5, grace_s=0.8, sweep_s=0.5)
 STORM_S = 5.0
+ISSUES_STORM_S = 10.0  # an Issue takes more commits than a run
 CALM_S = 120.0
 SIZES = (
     "actor.FUEL",
@@ -39,9 +41,15 @@ def is_office(seed):
     return seed % 3 == 2
 
 
-def run_seed(seed, office=None):
+def has_issues(seed):
+    """Whether a long run gives it a second scenario, with Issues."""
+    return seed % 5 == 4
+
+
+def run_seed(seed, office=None, issues=False):
     """The ledger of that seed. It has passed if that has no `faults`. `office` overrules `is_office`."""
-    office = is_office(seed) if office is None else office
+    office = not issues and (is_office(seed) if office is None else office)
+    seed = f"issues {seed}" if issues else seed
     random = Random(f"limits {seed}")
     crowded = random.random() < 0.25
     limits = Limits(
@@ -50,11 +58,12 @@ def run_seed(seed, office=None):
         max_ingress_messages=random.choice((40, 1_000_000, 1_000_000)),
         max_unclaimed_signal_ms=random.choice((BRIEF_KEEP_MS, 3_600_000, 3_600_000)),
         **(office_limits(random) if office else {}),
+        **(firm_limits(random) if issues else {}),
     )
 
     async def story(cluster):
         try:
-            await _story(cluster, crowded, office)
+            await _story(cluster, crowded, office, issues)
         except Exception:
             cluster.ledger.fault("simulation-failed", traceback.format_exc())
 
@@ -62,13 +71,13 @@ def run_seed(seed, office=None):
         return simulate(story, seed=seed, timing=TIMING, limits=limits)
 
 
-def report(seed, ledger):
+def report(seed, ledger, issues=False):
     breaches = "\n".join(f"  {breach}" for breach in ledger.faults[:5])
-    return f"Seed {seed} failed:\n{breaches}\n{replay(seed)}"
+    return f"Seed {seed} failed:\n{breaches}\n{replay(seed, issues)}"
 
 
-def replay(seed):
-    return f"Replay it: python -m tests.simulation --from {seed} --seeds 1 --trace"
+def replay(seed, issues=False):
+    return f"Replay it: python -m tests.simulation --from {seed} --seeds 1{' --issues' * issues} --trace"
 
 
 @contextmanager
@@ -85,18 +94,19 @@ def random_limit(random):
     return random.choice((SetLimit(None, 1), SetLimit(None, 2), SetLimit((3, 1500)), SetLimit((2, 400), 2)))
 
 
-async def _story(cluster, crowded, with_office):
+async def _story(cluster, crowded, with_office, with_issues):
     random, senders = cluster.random, Senders(cluster)
     vars(cluster.weather).update(vars(Weather.drawn(random)))
     cluster.step_s = lambda: random.random() * random.choice((0.01, 0.1, 0.4, 1.2))
     await cluster.set_limit(random_limit(random))
-    office = Office(cluster, senders, STORM_S) if with_office else None
+    storm_s, work = (ISSUES_STORM_S, Firm) if with_issues else (STORM_S, Office)
+    office = work(cluster, senders, storm_s) if with_office or with_issues else None
     await (office.open() if office else _set_flows_going(cluster, senders, crowded))
     for _ in range(random.randint(1, 3)):
         cluster.start_worker()
 
     mishaps = Mishaps(cluster, senders)
-    await mishaps.strike_for(STORM_S)
+    await mishaps.strike_for(storm_s)
     cluster.ledger.note("the faults stop")
     cluster.weather.clear()
     if all(process.draining or process.role == "guest" for process in cluster.workers):

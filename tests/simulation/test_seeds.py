@@ -73,8 +73,8 @@ def test_the_seeds_pass_and_cover_each_extension_and_each_way_of_cancelling():
 
 
 def test_a_seed_gives_the_same_trace_in_any_process():
-    traces = [run_seed(seed).trace for seed in range(5)]
-    assert len({tuple(trace) for trace in traces}) == 5
+    traces = [run_seed(seed).trace for seed in range(5)] + [run_seed(4, issues=True).trace]
+    assert len({tuple(trace) for trace in traces}) == 6
     printed = subprocess.run(
         [sys.executable, "-m", "tests.simulation", "--from", "0", "--seeds", "5", "--trace"],
         cwd=Path(__file__).parents[2],

@@ -1,0 +1,50 @@
+"""The quick seeds of the scenario with Issues."""
+
+import pytest
+
+from tests.simulation.scenario import report, run_seed
+
+# Few, since each is slow. Others follow if a change has left something uncovered.
+SEEDS = (20, 21, 43, 68, 134, 195, 227)
+TO_BE_COVERED = (
+    *(
+        f"Issue: {what}"
+        for what in ("done", "failed", "cancelled", "assigned", "bound", "attempt.superseded")
+    ),
+    *(f"Issue: {what}" for what in ("dependency.added", "dependency.removed", "attention.acknowledged")),
+    *("CreateIssue fires", "a Workflow loops", "an old revision goes on", "a person's result is accepted"),
+    *(
+        f"an attempt ends with {code}"
+        for code in ("run-failed", "invalid-result", "no-transition", "result-late")
+    ),
+    *(
+        f"held by {code}"
+        for code in ("unassigned", "agent-missing", "resource-missing", "resource-ambiguous")
+    ),
+    *(f"held by {code}" for code in ("no-capacity", "dependency", "dependency-failed", "approval-pending")),
+    *(f"held by {code}" for code in ("approval-rejected", "approval-missing", "attempts-exhausted")),
+    *(f"an Approval goes from pending to {status}" for status in ("rejected", "void", "withdrawn")),
+    *(f"an Approval goes from approved to {status}" for status in ("used", "void", "withdrawn")),
+    *(
+        f"refused with {code}"
+        for code in ("not-authorized", "not-an-approver", "not-your-turn", "issue-not-found")
+    ),
+    *(
+        f"refused with {code}"
+        for code in ("dependency-cycle", "cause-stands", "approval-closed", "result-late")
+    ),
+    *("held by too-many-entries", "a rejection is routed", "a command loses a race"),
+    *("the action deploy runs", "the action probe runs"),
+)
+
+
+@pytest.mark.timeout(600)
+def test_the_seeds_pass_and_cover_each_gate_and_each_end_of_an_approval():
+    uncovered = set(TO_BE_COVERED)
+    for seed in (*SEEDS, *range(500)):
+        ledger = run_seed(seed, issues=True)
+        assert not ledger.faults, report(seed, ledger, issues=True)
+        uncovered -= {what for what, times in ledger.covered.items() if times}
+        if not uncovered:
+            break
+    assert not uncovered
