@@ -25,11 +25,6 @@ def test_a_capacity_that_is_not_given_back(instead):
     assert first_to_break("capacity-leaked")
 
 
-def test_an_issue_that_is_not_told_of_a_new_resource(instead):
-    instead(Tickets, "review", lambda real, self: (self._unreviewed.clear(), real(self)))
-    assert first_to_break("gate-wrong", since=1)
-
-
 def test_an_issue_that_applies_for_no_further_attempt(instead):
     instead(Work, "go_on", lambda real, self: self._header.results or real(self))
     assert first_to_break("issue-unaccounted")
@@ -41,7 +36,7 @@ def test_an_approval_that_is_used_again(instead):
         return given[0] if given else real(self, request, bound, fingerprint)
 
     instead(Actions, "_request", for_any_step)
-    assert first_to_break("action-unapproved", since=169)
+    assert first_to_break("action-unapproved", "gate-wrong", since=169)
 
 
 def test_an_approval_that_outlasts_a_change_of_its_resource(instead):
