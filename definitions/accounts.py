@@ -15,7 +15,7 @@ Sort = Literal["user", "group"]
 def read_account(given: object, only: Sort | None = None, default: Sort = "user") -> str:
     """With no prefix, it is of the `only` sort, or else the default. Raises CtrlflowError."""
     sorts = (only,) if only else ("user", "group")
-    if isinstance(given, str):
+    if isinstance(given, str) and given != "WHO":  # as in a suggested command that was pasted whole
         # One name typed on two keyboards must be one person.
         sort, colon, name = unicodedata.normalize("NFKC", given).lstrip("\ufeff").strip().partition(":")
         sort, name = (sort, name.strip()) if colon else (only or default, sort)

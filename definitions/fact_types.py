@@ -19,7 +19,8 @@ _OWN_TYPES = {
     "notification": "sent",
     "delivery": "queued sending delivered failed unknown skipped",
     "collection": "ingested",
-    "project": "created role.set adopted pack.adopted resource.set resource.removed capacity.set",
+    "project": "created role.set adopted dropped flow.set pack.adopted "
+    "resource.set resource.removed capacity.set",
     "issue": "created entered waiting assigned bound dependency.added dependency.removed attempt.started "
     "attempt.failed attempt.superseded result.accepted result.refused action.started approval.requested "
     "approval.approved approval.rejected approval.used approval.void approval.withdrawn attention.raised "

@@ -86,6 +86,8 @@ class Call(Content, frozen=True):
     undos: Undos | None = None  # of earlier attempts; None unless a Retry is around the call
     scope: str | None = None
     brief: Raw = NULL  # if it works for an Issue
+    revision: str | None = None  # the only one that may run
+    lasting_keys: bool = False  # its idempotency keys are to be the same wherever its scope is
 
 
 class Recall(Content, frozen=True):

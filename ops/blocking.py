@@ -115,6 +115,7 @@ class BlockingClient:
     project = _blocking(Client.project)
     set_role = _blocking(Client.set_role)
     set_capacity = _blocking(Client.set_capacity)
+    drop_definition = _blocking(Client.drop_definition)
     import_pack = _blocking(Client.import_pack)
     packs = _iterating(Client.packs)
     adopt_pack = _blocking(Client.adopt_pack)

@@ -9,7 +9,7 @@ from typing import Any, Self, Unpack
 
 import msgspec
 
-from ctrlflow.definitions.projects import DEFAULT
+from ctrlflow.definitions.projects import ATTRIBUTE, DEFAULT
 from ctrlflow.ops.api.calls import Calls, Json, connect
 from ctrlflow.ops.api.views import Run
 from ctrlflow.ops.settings import Options, PathLike, read_settings
@@ -190,9 +190,10 @@ class Client(Workforce):
         id: str | None = None,
         source: str | None = None,
         subject: str | None = None,
+        project: str | None = None,
     ) -> Json:
         """Publish a Fact. One with the type, id and source of another is a duplicate, and is dropped."""
-        given = {"id": id, "source": source, "subject": subject, "data": data}
+        given = {"id": id, "source": source, "subject": subject, "data": data, ATTRIBUTE: project}
         return await self._calls.publish(
             type, {name: each for name, each in given.items() if each is not None}
         )

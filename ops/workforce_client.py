@@ -36,6 +36,10 @@ class Workforce(ABC):
         """How many attempts it makes at once. With None, as many as its definition says."""
         await self._calls.change("project.capacity", who, project=project, agent=agent, capacity=capacity)
 
+    async def drop_definition(self, name: str, *, project: str = DEFAULT, who: str | None = None) -> None:
+        """A Workflow, an Agent or a ResourceType. Open Issues keep their Workflows."""
+        await self._calls.change("project.drop", who, project=project, name=name)
+
     async def import_pack(self, file: PathLike, *, sha256: str | None = None) -> Json:
         return await self._calls.import_pack(Path(file), sha256)
 

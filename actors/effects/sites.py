@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from ctrlflow.actors.run.undone import ATTEMPT
+from ctrlflow.definitions.plan import Until
 
 if TYPE_CHECKING:
     from ctrlflow.actors.run.catalog import Flow
+    from ctrlflow.actors.run.program import Program
 
 _ROUND_OR_ITEM = re.compile(r"([^/]+)\[\d+\](?=/|$)")
 
@@ -43,6 +45,13 @@ def called_scope(scope: str, way: str) -> str:
 def way_to(path: str, key: str | None) -> str:
     """A call's key stands for its items and rounds, whose numbers change with the data."""
     return path if key is None else _ROUND_OR_ITEM.sub(r"\1", path) + f"={digest(key)}"
+
+
+def without_rounds(path: str, program: "Program") -> str:
+    """The same in every round of an Until, but not for the items of a ForEach."""
+    return _ROUND_OR_ITEM.sub(
+        lambda at: at[1] if isinstance(program.logic[at[1]].statement, Until) else at[0], path
+    )
 
 
 def loops_around(path: str, flow: "Flow") -> set[type]:

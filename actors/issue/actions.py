@@ -1,10 +1,11 @@
 """An attempt's calls to its Resources' actions, and the gate of Approval before them."""
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from ctrlflow.actors.effects.sites import digest
 from ctrlflow.actors.issue.case import Case
-from ctrlflow.actors.issue.state import Approval, ApprovalStatus, Attempt, Request, Verdict
+from ctrlflow.actors.issue.state import APPROVERS, Approval, ApprovalStatus, Attempt, Request, Verdict
 from ctrlflow.definitions.contracts import check_fit
 from ctrlflow.definitions.diagnostics import shorten
 from ctrlflow.definitions.errors import CtrlflowError
@@ -12,7 +13,7 @@ from ctrlflow.definitions.facts import timestamp
 from ctrlflow.definitions.messages import Caller, Refusal
 from ctrlflow.definitions.values import Value, decode, encode
 from ctrlflow.definitions.workforce.definitions import SELF, Action
-from ctrlflow.definitions.workforce.gates import Gate
+from ctrlflow.definitions.workforce.gates import Gate, command
 from ctrlflow.definitions.workforce.messages import Decide, Permit, Petition
 from ctrlflow.definitions.workforce.resources import Bound, Brief
 
@@ -34,14 +35,20 @@ class Actions:
             refuse(self._case, petition.caller, "too-many-actions", message)
         else:
             arguments = Value(bytes(petition.arguments))
-            request = Request(petition.caller, petition.requirement, petition.action, arguments)
+            request = Request(
+                petition.caller, petition.step, petition.requirement, petition.action, arguments
+            )
             self._attempt.requests.append(request)
             self._consider(request)
 
     def decide(self, order: Decide) -> None:
         approval = self._attempt.approvals[order.approval]
-        if order.by is None or order.by == self._case.header.creator:
-            cause = f"{order.by} asked for this Issue, and so cannot" if order.by else "Only a person can"
+        if order.by is None or order.by in self._case.header.requesters:
+            cause = (
+                f"{order.by} asked for this Issue or chose its Resource, and so cannot"
+                if order.by
+                else "Only a person can"
+            )
             raise CtrlflowError(
                 "not-an-approver", f"{cause} decide its Approvals. Someone else must, with --as."
             )
@@ -94,7 +101,9 @@ class Actions:
         fingerprint = digest((request.requirement, request.action, decode(request.arguments.json), found))
         approval = self._attempt.approvals.get(request.approval or "")
         if approval and approval.fingerprint != fingerprint:
-            self._become(approval, "void", f"The Resource {approval.resource} has changed.")
+            self._become(
+                approval, "void", f"The Resource {approval.resource.name}, or its action, has changed."
+            )
             approval = request.approval = None
         if isinstance(found, Gate) and self._is_current:
             return
@@ -108,13 +117,18 @@ class Actions:
                 approval or self._unspent(request, fingerprint) or self._request(request, bound, fingerprint)
             )
             request.approval = approval.id
-        elif (verdict := self._attempt.verdicts.get(_key(request))) and verdict.status == "void":
-            del self._attempt.verdicts[_key(request)]  # its type has ceased to ask for one
+        elif (verdict := self._attempt.verdicts.get(request.step)) and verdict.status == "void":
+            del self._attempt.verdicts[request.step]  # its type has ceased to ask for one
         if not approval or approval.status == "approved":
             brief = Brief(
                 self._case.id, self._attempt.number, {SELF: bound.bare(), **bound.links}, acting=True
             )
-            permit = Permit(request.caller, action.flow, action.profile, Raw(encode(brief)))
+            header, approved = self._case.header, action.revision if approval else None
+            entry = self._attempt.state, header.entries[self._attempt.state]
+            purpose = digest((entry, _deed(request, bound)))
+            permit = Permit(
+                request.caller, action.flow, action.profile, Raw(encode(brief)), purpose, approved
+            )
             self._case.send("run", request.caller.run, permit)
             request.permitted = True
 
@@ -142,10 +156,14 @@ class Actions:
             if each.id not in taken and _key(each) == _key(request)
         ]
         exact = next((each for each in same_action if each.fingerprint == fingerprint), None)
+        if exact:
+            self._attempt.verdicts.pop(exact.step, None)
+            exact.step, self._attempt.verdicts[request.step] = request.step, Verdict(exact.id, exact.status)
         for approval in () if exact else same_action:
             self._become(
                 approval, "void", "The action was asked for again, with other arguments or another Resource."
             )
+            self._attempt.verdicts.pop(approval.step, None)  # the new one stands for it
         return exact
 
     def _request(self, request: Request, bound: Bound, fingerprint: str) -> Approval:
@@ -156,39 +174,59 @@ class Actions:
         )
         self._attempt.approvals[id] = approval = Approval(
             id,
+            request.step,
             fingerprint,
             request.requirement,
-            bound.name,
-            bound.properties,
+            replace(bound, actions={request.action: bound.actions[request.action]}),
             request.action,
             arguments,
             case.now,
+            repeats=case.header.spent.get(_deed(request, bound)),
         )
         self._become(approval, "pending")
+        case.notify(
+            APPROVERS,
+            id,
+            f"{case.id} waits for an Approval",
+            command("issue why", case.id),
+            case.header.requesters,
+        )
         return approval
 
     def _become(self, approval: Approval, status: ApprovalStatus, reason: str | None = None) -> None:
         attempt = self._attempt
-        approval.status, verdict = status, attempt.verdicts.get(_key(approval))
-        if status in ("pending", "rejected") or (verdict and verdict.approval == approval.id):
-            attempt.verdicts[_key(approval)] = Verdict(approval.id, status)
+        approval.status, verdict = status, attempt.verdicts.get(approval.step)
+        if status == "pending" or (verdict and verdict.approval == approval.id):
+            attempt.verdicts[approval.step] = Verdict(approval.id, status)
+            if status == "used":
+                del attempt.verdicts[approval.step]
+        if status == "used":
+            spent, attempt.has_used_approval = self._case.header.spent, True
+            spent[_deed(approval, approval.resource)] = approval.id
+            if len(spent) > MOST_REQUESTS:
+                del spent[next(iter(spent))]
+        action = approval.resource.actions[approval.action]
         if status not in ("pending", "approved"):
             del attempt.approvals[approval.id]
         shown = {
             "id": approval.id,
             "status": status,
             "attempt": attempt.number,
-            "requestedBy": attempt.assignee,
+            "agent": attempt.assignee,
             "requestedAt": timestamp(approval.requested_at),
-            "resource": approval.resource,
+            "resource": approval.resource.name,
+            "links": {requirement: each.name for requirement, each in approval.resource.links.items()},
             "action": approval.action,
+            "flow": action.flow,
+            "revision": action.revision,
+            "repeats": approval.repeats,
             "decidedBy": approval.decided_by,
             "comment": approval.comment,
             "reason": reason,
         }
         show = self._case.turn.show
         exactly = show("arguments", approval.arguments) | show(
-            "properties", Value(encode(approval.properties))
+            "properties", Value(encode(approval.resource.properties))
         )
         self._case.tell(
             f"approval.{'requested' if status == 'pending' else status}", approval=shown, **exactly
@@ -201,6 +239,11 @@ class Actions:
     @property
     def _is_current(self) -> bool:
         return self._case.header.attempt is self._attempt
+
+
+def _deed(of: Request | Approval, resource: Bound) -> str:
+    """What is done to the world, whichever revision does it."""
+    return digest((resource.bare(), of.action, decode(of.arguments.json)))
 
 
 def _key(of: Request | Approval) -> str:

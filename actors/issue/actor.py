@@ -20,6 +20,7 @@ from ctrlflow.definitions.messages import Body, Message, Release, Reply
 from ctrlflow.definitions.values import Value, encode
 from ctrlflow.definitions.workforce import messages as m
 from ctrlflow.definitions.workforce.definitions import Workflow
+from ctrlflow.definitions.workforce.gates import command
 from ctrlflow.definitions.workforce.orders import issue_not_found
 from ctrlflow.ports.store import NO_FAMILY, Summary
 
@@ -70,6 +71,7 @@ class IssueActor(PassiveActor):
         self.turn.parts["workflow"] = Pinned(Value(encode(workflow)))
         header.goal, header.input, header.created_at = order.goal, Value(bytes(order.input)), case.now
         header.creator, header.owner = order.by, order.owner or order.by or ADMINS
+        header.requesters = tuple(filter(None, (order.by, order.requester)))
         header.assignees, header.resources = dict(order.assignees), dict(order.resources)
         case.tell(
             "created",
@@ -96,20 +98,22 @@ class IssueActor(PassiveActor):
         elif isinstance(order, m.Submit):
             attempt, result = turn_for(case, order), Value(bytes(order.result))
             transition = judge(case, attempt, result)
-            header.unattended *= message.firing is not None
-            self._work.accept(attempt, result, transition)
+            if not message.firing:
+                header.unattended = 0
+            self._work.accept(attempt, result, transition, message.firing.binding if message.firing else None)
         elif isinstance(order, m.Assign):
             self._assign(order)
         elif isinstance(order, m.Bind):
             case.workflow.check_requirement(order.requirement)
             if header.resources.get(order.requirement) != order.resource:
                 header.resources[order.requirement] = order.resource
+                header.requesters = tuple(dict.fromkeys(filter(None, (*header.requesters, order.by))))
                 case.tell("bound", requirement=order.requirement, resource=order.resource)
                 self._work.supersede(f"Its {order.requirement} is now {order.resource}.")
         elif isinstance(order, m.Depend):
             self._depend(order)
         elif isinstance(order, m.CancelIssue):
-            self._work.end("cancelled", order.reason)
+            self._work.end("cancelled", order.comment)
         elif isinstance(order, m.Attend):
             attend(case, order)
         elif isinstance(order, m.Decide):
@@ -123,8 +127,7 @@ class IssueActor(PassiveActor):
             case m.Cleared(ticket) if ticket == header.ticket:
                 self._work.start(body)
             case m.Rebound(ticket, resources) if header.attempt and ticket == header.attempt.ticket:
-                header.attempt.resources = resources
-                Actions(case, header.attempt).reconsider()
+                self._work.on_rebound(header.attempt, resources)
             case Reply(caller) if attempt := self._attempt(caller.wait):
                 self._work.on_run_ended(attempt, body)
             case m.Petition() if attempt := self._attempt(body.attempt):
@@ -163,10 +166,8 @@ class IssueActor(PassiveActor):
         attempt = self.header.attempt
         approval = attempt and attempt.approvals.get(order.approval)
         if not (attempt and approval and approval.status == "pending"):
-            message = (
-                f"The Approval {order.approval} is not pending. `ctrlflow approval list` shows those that "
-                "are."
-            )
+            listing = command("approval list", "--status", "all", project=self._case.project)
+            message = f"The Approval {order.approval} is not pending. `{listing}` shows what became of it."
             raise CtrlflowError("approval-closed", message)
         Actions(self._case, attempt).decide(order)
 

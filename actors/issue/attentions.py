@@ -17,7 +17,7 @@ def raise_attention(case: Case, code: str, message: str, next_step: str, about: 
         id = f"{case.id}.attention-{header.next_number('attention')}"
         header.attentions[id] = attention = Attention(id, code, about, message, next_step, case.now)
         _tell(case, "raised", attention)
-        case.notify(header.owner, id, f"{message}\n\n{next_step}\n\n{command('attention resolve', id)}")
+        case.notify(header.owner, id, f"{case.id} needs your attention", command("issue why", case.id))
 
 
 def attend(case: Case, order: Attend) -> None:

@@ -2,12 +2,15 @@
 
 from ctrlflow.actors.effects.sites import digest
 from ctrlflow.actors.host.actor import Turn
-from ctrlflow.actors.issue.state import ADMINS, Header
-from ctrlflow.definitions.capabilities import LONGEST_TITLE, Notice
+from ctrlflow.actors.issue.state import ADMINS, APPROVERS, Header
+from ctrlflow.definitions.capabilities import Notice
 from ctrlflow.definitions.limits import Limits
 from ctrlflow.definitions.messages import Body, Notify
-from ctrlflow.definitions.projects import project_of_issue
+from ctrlflow.definitions.projects import Role, project_of_issue
 from ctrlflow.definitions.workforce.definitions import State, Workflow
+from ctrlflow.definitions.workforce.messages import Summon
+
+_ROLES: dict[str, Role] = {ADMINS: "admin", APPROVERS: "approver"}
 
 
 class Case:
@@ -34,11 +37,11 @@ class Case:
     def send(self, kind: str, to: str, body: Body) -> None:
         self.sent.append((kind, to, body))
 
-    def notify(self, account: str, about: str, body: str) -> None:
-        if account != ADMINS:
-            topic, title = f"issue {digest((self.uid, about))}", f"{self.id}: {self.header.goal}"
-            self.send(
-                "notice",
-                topic,
-                Notify(Notice(recipient=account, topic=topic, title=title[:LONGEST_TITLE], body=body)),
-            )
+    def notify(self, whom: str, about: str, title: str, command: str, exclude: tuple[str, ...] = ()) -> None:
+        """An account or a role. It tells only ids, since an account need not be a member's."""
+        topic, role = f"issue {digest((self.uid, about))}", _ROLES.get(whom)
+        notice = Notice(recipient=whom, topic=topic, title=title, body=command)
+        if role:
+            self.send("project", self.project, Summon(role, notice, exclude))
+        else:
+            self.send("notice", topic, Notify(notice))

@@ -48,8 +48,8 @@ def approval_of(attempt: Attempt) -> str | None:
     """What `issue://approval` is."""
     verdicts = {each.status for each in attempt.verdicts.values()}
     if not verdicts:
-        return None
-    return "rejected" if "rejected" in verdicts else "approved" if verdicts == {"used"} else "missing"
+        return "approved" if attempt.has_used_approval else None
+    return "rejected" if "rejected" in verdicts else "missing"
 
 
 def judge(case: Case, attempt: Attempt, result: Value) -> Transition:

@@ -18,6 +18,8 @@ def standing(case: Case) -> dict[str, object]:
         "slot": case.state.slot,
         "assignee": attempt.assignee,
         "run": attempt.run,
+        "cameWith": header.came_with,
+        "description": case.state.description,
         "output": shown(case.state.output),
         "since": timestamp(attempt.started_at),
     }
@@ -30,6 +32,7 @@ def standing(case: Case) -> dict[str, object]:
         "status": header.status,
         "state": header.state,
         "creator": header.creator,
+        "requesters": header.requesters,
         "owner": header.owner,
         "assignees": dict(header.assignees),
         "resources": dict(header.resources),
@@ -52,8 +55,10 @@ def _gates(case: Case) -> Iterator[Gate]:
             if approval.status == "pending":
                 message = (
                     f"{attempt.assignee} waits for a person to approve {approval.action} on "
-                    f"{approval.resource}."
+                    f"{approval.resource.name}."
                 )
+                if approval.repeats:
+                    message += f" The very same action has been started before, on {approval.repeats}."
                 yield Gate(
                     "approval",
                     "approval-pending",
@@ -75,6 +80,12 @@ def _gates(case: Case) -> Iterator[Gate]:
                     else command("issue depend", case.id, other, "--remove")
                 )
                 yield Gate("readiness", "dependency", f"It depends on {other}, which is {status}.", fix)
+        for stopping in header.stopping:
+            message = (
+                f"The run of attempt {stopping.number} is being cancelled, and its handlers or steps have "
+                "not ended."
+            )
+            yield Gate("readiness", "stopping", message, command("cancel", stopping.run or "", "--force"))
         if header.ticket is not None:
             message = (
                 "Its Project is checking the assignee, the Resources and the capacity. That needs a worker."

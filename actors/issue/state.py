@@ -1,6 +1,6 @@
 """What is stored of an Issue: a header, its pinned Workflow, and the Issues that wait for its end."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 
@@ -11,6 +11,7 @@ from ctrlflow.definitions.workforce.gates import Gate
 from ctrlflow.definitions.workforce.resources import Bound
 
 ADMINS = "role:admin"  # owns what nobody in particular does
+APPROVERS = "role:approver"
 STATUSES = ("open", "done", "failed", "cancelled")
 
 ApprovalStatus = Literal["pending", "approved", "rejected", "used", "void", "withdrawn"]
@@ -25,22 +26,24 @@ class Approval(Stored):
     """It is kept while it is pending, or approved and not yet used."""
 
     id: str
+    step: str
     fingerprint: str
     requirement: str
-    resource: str
-    properties: dict[str, Any]
+    resource: Bound
     action: str
     arguments: Value
     requested_at: int
     status: ApprovalStatus = "pending"
     decided_by: str | None = None
     comment: str | None = None
+    repeats: str | None = None  # the Approval on which the very same action has been started in this entry
 
 
 class Request(Stored):
     """A step that waits to call an action."""
 
     caller: Caller
+    step: str
     requirement: str
     action: str
     arguments: Value
@@ -49,7 +52,7 @@ class Request(Stored):
 
 
 class Verdict(Stored):
-    """What became of the latest Approval of an action, or of an earlier one that was rejected since."""
+    """What became of the latest Approval that a step has asked for."""
 
     approval: str
     status: ApprovalStatus
@@ -67,7 +70,8 @@ class Attempt(Stored):
     resources: dict[str, Bound | Gate] = {}
     requests: list[Request] = []
     approvals: dict[str, Approval] = {}
-    verdicts: dict[str, Verdict] = {}  # by requirement and action
+    verdicts: dict[str, Verdict] = {}  # by step, but for those that were used
+    has_used_approval: bool = False
 
 
 class Attention(Stored):
@@ -87,6 +91,7 @@ class Header(Stored):
     revision: str = ""  # of its Workflow. It has none until it has begun
     goal: str = ""
     creator: str | None = None
+    requesters: tuple[str, ...] = ()  # its creator, and whoever has bound a Resource to it
     owner: str = ADMINS
     created_at: int = 0
     ended_at: int | None = None
@@ -99,6 +104,8 @@ class Header(Stored):
     dependencies: dict[str, End | Literal["open"]] = {}
     entries: dict[str, int] = {}  # into each state
     unattended: int = 0  # entries since a person last moved it
+    spent: dict[str, str] = {}  # the Approvals that were used in this entry, by what they did
+    came_with: str | None = None  # the beginning of the result that led here
     failures: int = 0  # of this entry's attempts
     refusal: str | None = None  # why the last of them failed
     ticket: int | None = None  # of its application to the Project, until that is cleared

@@ -14,11 +14,12 @@ from ctrlflow.definitions.limits import setting
 from ctrlflow.definitions.messages import Call, Caller, Recall, Reply
 from ctrlflow.definitions.values import Value, decode, encode
 from ctrlflow.definitions.workforce.definitions import Agent, End, Transition
-from ctrlflow.definitions.workforce.gates import command
+from ctrlflow.definitions.workforce.gates import Gate, command
 from ctrlflow.definitions.workforce.messages import Apply, Cleared, Vacate
 from ctrlflow.definitions.workforce.resources import Bound, Brief
 
 _LONGEST_REASON = 1000
+_LONGEST_GLIMPSE = 300
 _OR_CANCEL = "Resolve this to make another attempt, or cancel the Issue."
 # Trying again by itself would nag a person, overrule an operator, or meet the same lack.
 _NEED_A_PERSON = {
@@ -40,9 +41,10 @@ class Work:
         header.state, header.failures, header.refusal = state, 0, None
         header.entries[state] = header.entries.get(state, 0) + 1
         header.unattended += 1
-        if end := case.state.end:
+        header.spent.clear()
+        if (end := case.state.end) and end != "done":  # which waits for its dependencies
             self.end(end)
-        elif header.unattended > (most := case.limits.max_issue_entries):
+        elif not end and header.unattended > (most := case.limits.max_issue_entries):
             message = (
                 f"It has entered {most:,} states since a person last moved it, and may be going in circles."
             )
@@ -52,14 +54,14 @@ class Work:
             )
             raise_attention(case, "too-many-entries", message, next_step)
 
-    def end(self, status: End, reason: str | None = None) -> None:
+    def end(self, status: End, comment: str | None = None) -> None:
         self.supersede(f"The Issue is {status}.")
         withdraw_attentions(self._case)
         self._header.status, self._header.ended_at = status, self._case.now
-        self._case.tell(status, reason=reason)
+        self._case.tell(status, comment=comment)
 
     def go_on(self) -> None:
-        """Apply for the next attempt, if one is due and none of its own gates is shut."""
+        """Apply for the next attempt or be done, if that is due and none of its own gates is shut."""
         case, header = self._case, self._header
         if header.status != "open" or header.attempt:
             return
@@ -72,13 +74,27 @@ class Work:
                 raise_attention(
                     case, DEPENDENCY_FAILED, f"It depends on {other}, which is {status}.", next_step, other
                 )
-        if header.attentions or any(status != "done" for status in header.dependencies.values()):
+        # A handler of a run that is stopping could undo what the next attempt does.
+        if (
+            header.attentions
+            or header.stopping
+            or any(status != "done" for status in header.dependencies.values())
+        ):
             self._withdraw_application()
+        elif case.state.end:
+            self.end(case.state.end)
         elif header.ticket is None:
             header.ticket, slot, workflow = header.next_number("ticket"), case.state.slot, case.workflow
             assignee, resources = header.assignees.get(slot), dict(header.resources)
             apply = Apply(
-                case.id, header.ticket, slot, workflow.slots[slot], assignee, workflow.requires, resources
+                case.id,
+                header.ticket,
+                workflow.name,
+                slot,
+                workflow.slots[slot],
+                assignee,
+                workflow.requires,
+                resources,
             )
             case.send("project", case.project, apply)
 
@@ -92,16 +108,8 @@ class Work:
         if cleared.agent:
             self._start_run(attempt, cleared.agent, cleared.resources)
         else:
-            lines = [
-                case.state.description,
-                f"It is your turn, in the state {header.state}.",
-                command("issue why", case.id),
-            ]
-            case.notify(
-                attempt.assignee,
-                f"attempt {number}",
-                shortened("\n\n".join(filter(None, lines)), _LONGEST_REASON),
-            )
+            title = f"It is your turn at {case.id}"
+            case.notify(attempt.assignee, f"attempt {number}", title, command("issue why", case.id))
         case.tell("attempt.started", **_about(attempt))
 
     def supersede(self, reason: str) -> None:
@@ -116,14 +124,32 @@ class Work:
             Actions(case, attempt).withdraw(reason)
             case.tell("attempt.superseded", **_about(attempt), reason=reason)
 
-    def accept(self, attempt: Attempt, result: Value, transition: Transition) -> None:
+    def on_rebound(self, attempt: Attempt, resources: dict[str, Bound | Gate]) -> None:
+        """Its run would go on reading a secret that the Project has taken away."""
+        for requirement, before in attempt.resources.items():
+            after = resources[requirement]
+            if (
+                isinstance(before, Bound)
+                and before.secret
+                and not (isinstance(after, Bound) and after.secret == before.secret)
+            ):
+                self.supersede(f"The credential {before.name} has been removed or changed.")
+                return
+        attempt.resources = resources
+        Actions(self._case, attempt).reconsider()
+
+    def accept(
+        self, attempt: Attempt, result: Value, transition: Transition, automation: str | None = None
+    ) -> None:
         self._header.attempt, self._header.results[attempt.state] = None, result
         self._case.tell(
             "result.accepted",
             **_about(attempt),
             transition=transition.id,
+            automation=automation,
             **self._case.turn.show("result", result),
         )
+        self._header.came_with = shortened(result.json.decode(), _LONGEST_GLIMPSE)
         self.enter(transition.to, transition.id)
 
     def on_run_ended(self, attempt: Attempt, reply: Reply) -> None:
@@ -156,6 +182,10 @@ class Work:
                 f"{attempt.assignee} has had its {header.failures} of {case.state.max_attempts} attempts at "
                 f"{header.state}. {error.message}"
             )
+            if header.spent:
+                message += (
+                    f" The action of {[*header.spent.values()][-1]} has been started, and may well be done."
+                )
             next_step = (
                 f"Look at `{command('history', attempt.run or '')}`. Mend the cause or assign someone else, "
                 "and resolve this to try again."
@@ -175,7 +205,10 @@ class Work:
     def _start_run(self, attempt: Attempt, agent: Agent, resources: dict[str, Bound]) -> None:
         case, header = self._case, self._header
         # With a part that nobody could guess, and so have taken for a run of their own.
-        attempt.run, attempt.resources = f"{case.id}.{attempt.number}-{digest(case.uid)[:8]}", dict(resources)
+        attempt.run, attempt.resources = (
+            f"{case.id}.{attempt.number}-{digest((case.uid, attempt.number))[:8]}",
+            dict(resources),
+        )
         input = {
             "issue": case.id,
             "goal": header.goal,
@@ -223,4 +256,9 @@ def _failure(attempt: Attempt, reply: Reply, result: Value) -> CtrlflowError:
 
 
 def _about(attempt: Attempt) -> dict[str, object]:
-    return {"attempt": attempt.number, "in": attempt.state, "assignee": attempt.assignee, "run": attempt.run}
+    return {
+        "attempt": attempt.number,
+        "state": attempt.state,
+        "assignee": attempt.assignee,
+        "run": attempt.run,
+    }

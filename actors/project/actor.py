@@ -1,10 +1,12 @@
 """A Project as an actor. It is the one place where an Issue is opened, cleared, or made to depend."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 import msgspec
 from msgspec.structs import replace
 
+from ctrlflow.actors.effects.sites import digest
 from ctrlflow.actors.host.actor import Reaction
 from ctrlflow.actors.host.passive import PassiveActor
 from ctrlflow.actors.project.changes import Change, changed
@@ -14,7 +16,8 @@ from ctrlflow.actors.project.tickets import Tickets
 from ctrlflow.definitions.contracts import check_fit
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.limits import Limits, setting
-from ctrlflow.definitions.messages import Body, Message
+from ctrlflow.definitions.messages import Body, Message, Notify
+from ctrlflow.definitions.projects import ROLES
 from ctrlflow.definitions.values import decode
 from ctrlflow.definitions.workforce.definitions import Workflow
 from ctrlflow.definitions.workforce.messages import (
@@ -26,10 +29,13 @@ from ctrlflow.definitions.workforce.messages import (
     Found,
     OpenIssue,
     SetRole,
+    Summon,
     Vacate,
 )
 from ctrlflow.definitions.workforce.orders import MOST_DEPENDENCIES, issue_not_found
 from ctrlflow.ports.store import NO_FAMILY, Summary
+
+MOST_SUMMONED = 100  # people and groups, for one Approval or Attention
 
 
 class ProjectActor(PassiveActor):
@@ -60,6 +66,8 @@ class ProjectActor(PassiveActor):
             self._tickets.open(body, self.origin)
         elif isinstance(body, Vacate):
             self._tickets.vacate(body)
+        elif isinstance(body, Summon):
+            self._summon(self._config, body, message)
         elif isinstance(body, Ended):
             self._set_needs(body.issue, [])
         self.unsettled = self.header.reviewing
@@ -74,7 +82,11 @@ class ProjectActor(PassiveActor):
     def _found(self, found: Found, message: Message) -> None:
         if self._config is not None:
             raise CtrlflowError("project-exists", f"The name {self._name} is taken. Choose another.")
-        self._config = self.turn.parts[CONFIG] = Config()
+        if self._name != self._name.casefold():  # on some disks, it would share another's folder of secrets
+            raise CtrlflowError(
+                "invalid-name", f"A Project's name has no capitals. Use {self._name.casefold()}."
+            )
+        self._config = self.turn.parts[CONFIG] = Config(self._name)
         self._tell("created", {}, found, message)
         if found.by:
             self._change(self._config, SetRole(found.by, "admin", by=found.by), message)
@@ -105,6 +117,7 @@ class ProjectActor(PassiveActor):
         workflow = config.find(Workflow, order.workflow)
         check_fit(workflow.input, decode(order.input), "invalid-input", "The input", workflow.name)
         for slot, assignee in order.assignees.items():
+            config.check_person(assignee)
             workflow.check_assignee(slot, assignee)
         for requirement in order.resources:
             workflow.check_requirement(requirement)
@@ -121,6 +134,16 @@ class ProjectActor(PassiveActor):
         self._set_needs(issue, list(order.depends_on))  # none can depend on it yet, so this makes no cycle
         firing = message.firing
         self._send(issue, Begin(workflow, order, *(firing.binding, firing.id) if firing else ()), message)
+
+    def _summon(self, config: Config, summon: Summon, message: Message) -> None:
+        entitled = ROLES[ROLES.index(summon.role) :]
+        accounts = (
+            each for each, role in config.members.items() if role in entitled and each not in summon.exclude
+        )
+        for account in islice(accounts, MOST_SUMMONED):
+            notify = Notify(replace(summon.notice, recipient=account), summon.exclude)
+            to = ("notice", digest((summon.notice.topic, account)), notify)
+            self.turn.reactions.append(Reaction(self.origin, message.id, message=to))
 
     def _depend(self, depend: Depend, message: Message) -> None:
         issue, other = self._check_known(depend.issue), self._check_known(depend.on)
@@ -161,6 +184,7 @@ class ProjectActor(PassiveActor):
             self.turn.parts[needs.key] = needs
         elif issue in self._needs:
             self.turn.parts[self._needs.pop(issue).key] = None
+        self.header.needs = len(self._needs)
 
     def _check_known(self, issue: str) -> str:
         number = issue.removeprefix(f"{self._name}-")

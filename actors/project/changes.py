@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from ctrlflow.actors.project.config import Config
 from ctrlflow.definitions.diagnostics import shorten, suggest
 from ctrlflow.definitions.errors import CtrlflowError
-from ctrlflow.definitions.workforce.definitions import Agent, Definition
-from ctrlflow.definitions.workforce.messages import Adopt, SetCapacity, SetResource, SetRole
+from ctrlflow.definitions.workforce.definitions import Agent, Definition, flows_of_actions
+from ctrlflow.definitions.workforce.messages import Adopt, Drop, SetCapacity, SetResource, SetRole
 
-Change = SetRole | Adopt | SetResource | SetCapacity
+Change = SetRole | Adopt | Drop | SetResource | SetCapacity
 Told = list[tuple[str, dict[str, object]]]
 
 T = TypeVar("T")
@@ -23,6 +23,14 @@ def changed(config: Config, change: Change) -> tuple[Config, Told]:
         return _with_role(config, change)
     if isinstance(change, Adopt):
         return _with_adopted(config, change)
+    if isinstance(change, Drop):
+        if change.definition not in config.definitions:
+            remedy = suggest(change.definition, config.definitions, "`ctrlflow project show` lists them.")
+            raise CtrlflowError(
+                "definition-not-found",
+                f"The Project has no definition {shorten(change.definition)}. {remedy}",
+            )
+        return _without(config, [change.definition])
     if isinstance(change, SetResource):
         return _with_resource(config, change)
     agent = config.find(Agent, change.agent)
@@ -50,16 +58,34 @@ def _with_adopted(config: Config, adopt: Adopt) -> tuple[Config, Told]:
     if (pack := adopt.pack) and config.packs.get(pack.name) != pack:
         after = replace(after, packs=config.packs | {pack.name: pack})
         told.append(("pack.adopted", {"name": pack.name, "version": pack.version, "sha256": pack.sha256}))
-    return after, told
+        kept = {name for each in after.packs.values() for name in each.definitions}
+        before = config.packs.get(pack.name, pack).definitions
+        after, dropped = _without(
+            after, [name for name in before if name not in kept and name in after.definitions]
+        )
+        told += dropped
+    known = config.action_flows | adopt.flows
+    flows = {name: known[name] for name in flows_of_actions(after.definitions.values()) if name in known}
+    told += [
+        ("flow.set", {"name": name, "revision": id})
+        for name, id in flows.items()
+        if id != config.action_flows.get(name)
+    ]
+    return replace(after, action_flows=flows), told
+
+
+def _without(config: Config, names: list[str]) -> tuple[Config, Told]:
+    definitions = {name: each for name, each in config.definitions.items() if name not in names}
+    capacities = {name: each for name, each in config.capacities.items() if name not in names}
+    told: Told = [("dropped", {"kind": config.definitions[name].kind, "name": name}) for name in names]
+    return replace(config, definitions=definitions, capacities=capacities), told
 
 
 def _with_resource(config: Config, change: SetResource) -> tuple[Config, Told]:
     name, resource = change.name, change.resource
     after = replace(config, resources=_with(config.resources, name, resource))
     if resource is None:
-        if name not in config.resources:
-            remedy = suggest(name, config.resources, "`ctrlflow resource list` shows them.")
-            raise CtrlflowError("resource-not-found", f"There is no Resource {shorten(name)}. {remedy}")
+        config.resource(name)
         return after, [("resource.removed", {"name": name})]
     config.check_resource(name, resource)
     data = {"name": name, **{field: getattr(resource, field) for field in resource.__struct_fields__}}

@@ -20,12 +20,14 @@ D = TypeVar("D", Workflow, Agent, ResourceType)
 
 
 class Config(msgspec.Struct, frozen=True, omit_defaults=True, tag="config"):
+    name: str = DEFAULT
     open: bool = False  # everyone is its admin, as in the default Project until that has a member
     members: dict[str, Role] = {}
     definitions: dict[str, Definition] = {}
     packs: dict[str, PackRef] = {}
     resources: dict[str, Resource] = {}
     capacities: dict[str, int] = {}
+    action_flows: dict[str, str] = {}  # their newest revisions
 
     def all(self, kind: type[D]) -> dict[str, D]:
         return {name: each for name, each in self.definitions.items() if isinstance(each, kind)}
@@ -35,8 +37,19 @@ class Config(msgspec.Struct, frozen=True, omit_defaults=True, tag="config"):
             return found
         remedy = suggest(name, self.all(kind), "Deploy it there, or adopt a pack that has it.")
         raise CtrlflowError(
-            "definition-not-found", f"The Project has no {kind.__name__} {shorten(name)}. {remedy}"
+            "definition-not-found",
+            f"The Project {self.name} has no {kind.__name__} {shorten(name)}. {remedy}",
         )
+
+    def check_person(self, assignee: str) -> None:
+        if (name := assignee.removeprefix("user:")) in self.all(Agent):
+            raise CtrlflowError("invalid-assignee", f"{name} is an Agent, and no person. Write agent:{name}.")
+
+    def resource(self, name: str) -> Resource:
+        if name not in self.resources:
+            remedy = suggest(name, self.resources, "`ctrlflow resource list` shows them.")
+            raise CtrlflowError("resource-not-found", f"There is no Resource {shorten(name)}. {remedy}")
+        return self.resources[name]
 
     def capacity_of(self, agent: Agent) -> int | None:
         return self.capacities.get(agent.name, agent.capacity)

@@ -16,6 +16,7 @@ RESOURCES = "resource"
 
 _LISTS = {
     "adopted": ADOPTED,
+    "dropped": ADOPTED,
     "capacity.set": ADOPTED,
     "pack.adopted": ADOPTED_PACKS,
     "resource.set": RESOURCES,
@@ -28,6 +29,8 @@ def project(event: bytes) -> Sequence[Entry]:
     name, what, data = fact.subject, fact.type.removeprefix("ctrlflow.project."), decode(fact.data)
     if what == "created":
         return (Entry(PROJECTS, name, PROJECTS, name),)
+    if what == "flow.set":
+        return ()
     if what == "role.set":
         key, account = f"{name}\n{data['account']}", data["account"]
         return (
@@ -36,6 +39,9 @@ def project(event: bytes) -> Sequence[Entry]:
         )
     return (
         Entry(
-            _LISTS[what], f"{name}\n{data['name']}", "" if what == "resource.removed" else name, data["name"]
+            _LISTS[what],
+            f"{name}\n{data['name']}",
+            "" if what in ("resource.removed", "dropped") else name,
+            data["name"],
         ),
     )

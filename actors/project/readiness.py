@@ -1,6 +1,7 @@
 """The gate of Readiness: whether a Project has the assignee and the Resources for an attempt."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -22,7 +23,7 @@ class Readiness:
         self._project = project
         self._config = config
         self._agents = config.all(Agent)
-        self._fitting: dict[Requirement, list[str]] = {}
+        self._fitting: dict[Requirement, dict[str, None]] = {}
         self._bound: dict[str, Bound | Gate] = {}
 
     def assess(self, apply: Apply) -> Cleared | Gate:
@@ -30,7 +31,7 @@ class Readiness:
         if isinstance(assignee := self._assignee(apply), Gate):
             return assignee
         agent = self._agents.get(assignee.removeprefix(AGENT)) if assignee.startswith(AGENT) else None
-        if assignee.startswith(AGENT) and not (agent and apply.slot_id in agent.fills):
+        if assignee.startswith(AGENT) and not (agent and agent.can_fill(apply.workflow, apply.slot_id)):
             message = (
                 f"The Project has no Agent {assignee.removeprefix(AGENT)} that fills the slot "
                 f"{apply.slot_id}."
@@ -57,7 +58,11 @@ class Readiness:
     def _assignee(self, apply: Apply) -> str | Gate:
         if assignee := apply.assignee or apply.slot.assignee:
             return assignee
-        agents = [AGENT + name for name, agent in self._agents.items() if apply.slot_id in agent.fills]
+        agents = [
+            AGENT + name
+            for name, agent in self._agents.items()
+            if agent.can_fill(apply.workflow, apply.slot_id)
+        ]
         agents = [each for each in agents if apply.slot.takes(each)]
         if len(agents) == 1:
             return agents[0]
@@ -78,7 +83,7 @@ class Readiness:
             name, fitting = named.get(id), self._that_fit(needed)
             wanted = needed.type + (f" with the capability {needed.capability}" if needed.capability else "")
             if name in fitting or (name is None and len(fitting) == 1):
-                chosen[id] = name or fitting[0]
+                chosen[id] = name or next(iter(fitting))
             elif name is None and fitting:
                 message = f"Several Resources could be its {id}: {_some(fitting)}."
                 chosen[id] = Gate("readiness", "resource-ambiguous", message, choose(id))
@@ -90,13 +95,13 @@ class Readiness:
                 chosen[id] = self._to_set("resource-missing", message, name or "NAME", needed.type)
         return chosen
 
-    def _that_fit(self, needed: Requirement) -> list[str]:
+    def _that_fit(self, needed: Requirement) -> dict[str, None]:
         if needed not in self._fitting:
-            self._fitting[needed] = [
-                name
+            self._fitting[needed] = {
+                name: None
                 for name, resource in self._config.resources.items()
                 if resource.type == needed.type and needed.capability in (None, *self._capabilities(resource))
-            ]
+            }
         return self._fitting[needed]
 
     def _capabilities(self, resource: Resource) -> tuple[str, ...]:
@@ -133,7 +138,11 @@ class Readiness:
             type = self._config.check_resource(name, resource)
         except CtrlflowError as error:
             return self._to_set("resource-invalid", error.message, name, resource.type)
-        actions = {id: each for id, each in type.actions.items() if id in self._capabilities(resource)}
+        actions = {
+            id: replace(each, revision=self._config.action_flows.get(each.flow))
+            for id, each in type.actions.items()
+            if id in self._capabilities(resource)
+        }
         return Bound(name, type.name, resource.properties, resource.secret, actions)
 
     def _to_set(self, code: str, message: str, name: str, type: str, *more: str) -> Gate:
@@ -155,5 +164,5 @@ class Readiness:
         return Gate("readiness", code, message, command(verb, *words, project=self._project))
 
 
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:_MOST_NAMED]) + ", and more" * (len(names) > _MOST_NAMED)
+def _some(names: Collection[str]) -> str:
+    return ", ".join(islice(names, _MOST_NAMED)) + ", and more" * (len(names) > _MOST_NAMED)

@@ -11,6 +11,7 @@ class Header(msgspec.Struct, omit_defaults=True):
     issues: int = 0  # that it has opened
     numbered: int = 0
     tickets: int = 0
+    needs: int = 0  # how many of its parts are those
     reviewing: bool = False  # its set-up has changed, and not every ticket has been looked at since
 
 

@@ -1,5 +1,6 @@
 """The Issues that wait for a Project's Readiness, and those whose attempts hold an Agent's capacity."""
 
+import heapq
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Iterable
 from operator import attrgetter
@@ -27,22 +28,28 @@ class Tickets:
         self._all = {ticket.key: ticket for ticket in sorted(stored, key=attrgetter("number"))}
         self._unreviewed = OrderedDict(self._all if header.reviewing else {})
         self._running = Counter(ticket.agent for ticket in self._all.values() if ticket.running)
-        self._queues: defaultdict[str | None, OrderedDict[str, Ticket]] = defaultdict(OrderedDict)
-        for ticket in () if header.reviewing else self._all.values():
+        # For each Agent, a heap by age. It may also hold tickets that have left it.
+        self._queues: defaultdict[str | None, list[tuple[int, str]]] = defaultdict(list)
+        for ticket in self._all.values():
             if ticket.agent and not ticket.running:
-                self._queues[ticket.agent][ticket.key] = ticket
+                self._queues[ticket.agent].append((ticket.number, ticket.key))
+        self._stirred: list[str | None] = []  # the Agents who may have room for the head of their queue
 
     def reconsider(self, config: Config) -> None:
+        """A review that is under way goes on, and then comes round again: changes must starve none."""
         self._config, self._readiness = config, Readiness(self._project, config)
-        self._unreviewed, self._header.reviewing = OrderedDict(self._all), bool(self._all)
-        self._queues.clear()  # the review fills them again, so one that joins late has the place of its age
+        self._unreviewed.update(self._all)
+        self._header.reviewing |= bool(self._unreviewed)
 
     def review(self) -> None:
-        """Oldest first, as far as the turn's fuel goes."""
-        while self._unreviewed and self._turn.fuel > 0:
+        """As far as the turn's fuel goes."""
+        while (self._stirred or self._unreviewed) and self._turn.fuel > 0:
             self._turn.fuel -= 1
-            self._consider(self._unreviewed.popitem(last=False)[1])
-        self._header.reviewing = bool(self._unreviewed)
+            if not self._stirred:
+                self._consider(self._unreviewed.popitem(last=False)[1])
+            elif first := self._head(self._stirred.pop()):
+                self._consider(first)
+        self._header.reviewing = bool(self._stirred or self._unreviewed)
 
     def open(self, apply: Apply, origin: Origin) -> None:
         self._header.numbered += 1
@@ -50,22 +57,26 @@ class Tickets:
         ticket = Ticket(self._header.numbered, apply, origin)
         self._all[ticket.key] = ticket
         self._turn.add(ticket.key, ticket)
-        if self._unreviewed:  # so that it overtakes none
-            self._unreviewed[ticket.key] = ticket
-        else:
-            self._consider(ticket)
+        self._consider(ticket)
 
     def vacate(self, vacate: Vacate) -> None:
-        if not (ticket := self._all.get(ticket_key(vacate.issue, vacate.ticket))):
-            return
-        self._close(ticket)
-        if ticket.running:
-            self._running[ticket.agent] -= 1
-            queue = self._queues[ticket.agent]
-            while queue:
-                self._consider(first := next(iter(queue.values())))
-                if first.key in queue:
-                    break
+        if ticket := self._all.get(ticket_key(vacate.issue, vacate.ticket)):
+            self._running[ticket.agent] -= ticket.running
+            self._close(ticket)
+
+    def _head(self, agent: str | None) -> Ticket | None:
+        queue = self._queues[agent]
+        while queue:
+            if (ticket := self._all.get(queue[0][1])) and ticket.agent == agent and not ticket.running:
+                return ticket
+            heapq.heappop(queue)
+        return None
+
+    def _leave_queue(self, ticket: Ticket) -> None:
+        """Or the capacity that it holds."""
+        if self._queues[ticket.agent]:
+            self._stirred.append(ticket.agent)
+            self._header.reviewing = True
 
     def _consider(self, ticket: Ticket) -> None:
         if ticket.running:
@@ -75,13 +86,14 @@ class Tickets:
         found, queue = self._readiness.assess(ticket.apply), None
         if isinstance(found, Cleared) and (agent := found.agent):
             capacity = self._config.capacity_of(agent)
-            if capacity is not None and self._running[agent.name] >= capacity:
+            is_full = capacity is not None and self._running[agent.name] >= capacity
+            if is_full or ((head := self._head(agent.name)) and head.number < ticket.number):
                 found, queue = self._readiness.full(agent), agent.name
         if queue != ticket.agent:
-            self._queues[ticket.agent].pop(ticket.key, None)
+            self._leave_queue(ticket)
             ticket.agent = queue
-        if queue:
-            self._queues[queue][ticket.key] = ticket
+            if queue:
+                heapq.heappush(self._queues[queue], (ticket.number, ticket.key))
         if isinstance(found, Gate):
             self._tell(ticket, Held(ticket.apply.ticket, found), found)
         else:
@@ -105,6 +117,6 @@ class Tickets:
     def _close(self, ticket: Ticket) -> None:
         del self._all[ticket.key]
         self._unreviewed.pop(ticket.key, None)
-        self._queues[ticket.agent].pop(ticket.key, None)
+        self._leave_queue(ticket)
         self._header.tickets -= 1
         self._turn.drop(ticket.key)

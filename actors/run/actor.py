@@ -99,7 +99,7 @@ class RunActor:
             case Start():
                 self._on_start(body, message, now)
             case Signal():
-                self._on_signal(body, message.at, now)
+                self._on_signal(body, message, now)
             case Tick():
                 self.header.reached = max(self.header.reached, body.reached)
                 if self.header.rare.early_cancels:
@@ -211,14 +211,25 @@ class RunActor:
 
     def _on_call(self, call: Call, message: Message, now: int) -> None:
         program = self._flows.get((message.origin.project, call.flow))
-        if self._interpreter:
+        if self._interpreter and call.caller == self.header.caller:
             raise CtrlflowError("run-conflict", f"The child run {self.id!r} has been started already.")
+        if self._interpreter:
+            self._decline(call, f"Another run has the id {self.id!r}.")
+            return
         if not program or program.plan.profile != call.profile:
-            reason = msgspec.Raw(encode(flow_not_found(call.flow, call.profile).message))
-            self.turn.messages.append((call.caller.kind, call.caller.run, Reply(call.caller, None, reason)))
+            self._decline(call, flow_not_found(call.flow, call.profile).message)
+            return
+        if call.revision not in (None, program.revision):
+            self._decline(
+                call, f"{call.flow} is not the revision that was approved. Ask for the action again."
+            )
             return
         self.header.caller, self.header.call_depth = call.caller, call.call_depth
         self.header.rare.key_root, self.header.rare.grace_ms = call.key_root, call.grace_ms
+        if (
+            call.lasting_keys and not program.winds_up
+        ):  # what a handler undoes must be done again, under new keys
+            self.header.rare.key_root = call.scope or ""
         self.header.rare.scope = call.scope
         self.header.rare.brief = None if call.brief == NULL else Value(bytes(call.brief))
         if call.undos is not None:
@@ -226,10 +237,17 @@ class RunActor:
             self._undone.borrow(call.undos)
         self._begin(program, Value(bytes(call.input)), message, now)
 
+    def _decline(self, call: Call, reason: str) -> None:
+        reply = Reply(call.caller, None, msgspec.Raw(encode(reason)))
+        self.turn.messages.append((call.caller.kind, call.caller.run, reply))
+
     def _begin(self, program: Program, input: Value, message: Message, now: int) -> None:
         # After an outage, a start that came too late for them is heard of before the tick.
         while (expiry := self._early_expiry()) is not None and expiry < message.at:
             self._expire_oldest(run_goes_on=True)
+        project = message.origin.project
+        for signal in [each for each in self._signals.kept.values() if each.project not in (None, project)]:
+            self._signals.reject(signal, run_not_found(self.id))
         header = self.header
         header.flow, header.revision = program.plan.flow, program.revision
         header.family, header.origin = message.family, message.origin
@@ -273,7 +291,8 @@ class RunActor:
         )
         return self._interpreter
 
-    def _on_signal(self, signal: Signal, at: int, now: int) -> None:
+    def _on_signal(self, signal: Signal, message: Message, now: int) -> None:
+        at = message.at
         if self.header.ending:
             raise self._ended()
         token = signal.resume_token
@@ -294,6 +313,7 @@ class RunActor:
             )
         kind, key = signal.signal_kind, signal.signal_key
         kept = KeptSignal(self.header.next_number(), at, kind, key, token, Value(encode(signal)))
+        kept.project = message.origin.project if message.firing else None
         self.turn.add(kept.key, kept)
         self._signals.keep(kept)
         if self._interpreter and not taker:

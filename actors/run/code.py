@@ -1,7 +1,7 @@
 """Calls one of a flow's functions, and turns whatever comes of it into an outcome."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any, Protocol
 
 from ctrlflow.actors.effects.outfit import Outfit
@@ -75,10 +75,10 @@ class CodeCaller(Invoker):
                 if threads:
                     await asyncio.wait(threads, timeout=(grace_ms or 0) / 1000 + _AFTER_GRACE_S)
                 raise
-            return self._code_error(error, path)
+            return self._code_error(error, path, runtime._hidden)
         try:
             if isinstance(result, Fault):
-                return self._record(result, path)
+                return self._record(result, path, runtime._hidden)
             if role != "step" and (misfit := _misfit(result, command, code)):
                 return misfit
             value = to_value(result, f"The result of {code.export}", self._limits)
@@ -92,22 +92,26 @@ class CodeCaller(Invoker):
         except CtrlflowError as error:
             return FaultRecord(error.code, shortened(error.message, LONGEST_MESSAGE), False, path)
         except Exception as error:  # the result's own methods are users' code too
-            return self._code_error(error, path)
+            return self._code_error(error, path, runtime._hidden)
 
-    def _record(self, fault: Fault, path: str) -> FaultRecord:
+    def _record(self, fault: Fault, path: str, hidden: Callable[[str], str]) -> FaultRecord:
         data = decode(to_value(fault.data, f"The data of the fault {fault.code}", self._limits).json)
-        code, message = (shortened(str(text), LONGEST_MESSAGE) for text in (fault.code, fault.message))
+        code, message = (
+            shortened(hidden(str(text)), LONGEST_MESSAGE) for text in (fault.code, fault.message)
+        )
         # A subclass may have its own __init__.
         asked = backoff_asked_by(code, getattr(fault, "retry_after_ms", None))
         return FaultRecord(code, message, bool(fault.retryable), path, data, retry_after_ms=asked)
 
-    def _code_error(self, error: BaseException, path: str) -> FaultRecord:
+    def _code_error(self, error: BaseException, path: str, hidden: Callable[[str], str]) -> FaultRecord:
         try:
             message = f"{type(error).__name__}: {error}".removesuffix(": ")
         except Exception:
             message = type(error).__name__
-        traceback = shortened(self._runner.describe(error), _LONGEST_TRACEBACK)
-        return FaultRecord("code-error", shortened(message, LONGEST_MESSAGE), True, path, traceback=traceback)
+        traceback = shortened(hidden(self._runner.describe(error)), _LONGEST_TRACEBACK)
+        return FaultRecord(
+            "code-error", shortened(hidden(message), LONGEST_MESSAGE), True, path, traceback=traceback
+        )
 
 
 def cancelled_by_code(path: str) -> FaultRecord:

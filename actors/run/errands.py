@@ -3,7 +3,7 @@
 from ctrlflow.actors.effects.sites import called_scope, own_scope, way_to
 from ctrlflow.actors.host.actor import Turn
 from ctrlflow.actors.run.briefs import read_brief
-from ctrlflow.actors.run.commands import Ambit, Identity
+from ctrlflow.actors.run.commands import OPEN_AMBIT, Ambit, Identity
 from ctrlflow.actors.run.inputs import call_key
 from ctrlflow.actors.run.keys import idempotency_key
 from ctrlflow.actors.run.state import (
@@ -40,7 +40,7 @@ class Errands:
         caller, depth = self._caller(frame.number), self._header.call_depth + 1
         key_root = idempotency_key(self._run, ambit, frame.path)
         if isinstance(statement, Permit):
-            way, brief = frame.path, statement.brief
+            way, brief = f"{frame.path}={statement.purpose}", statement.brief
         else:
             way, brief = (
                 way_to(frame.path, call_key(statement, frame)),
@@ -58,6 +58,8 @@ class Errands:
             undos,
             scope,
             brief,
+            statement.revision if isinstance(statement, Permit) else None,
+            isinstance(statement, Permit),
         )
         self._send(("run", child, call))
 
@@ -69,21 +71,19 @@ class Errands:
     def ask(self, wait: Wait, frame: Frame, deadline: int | None) -> None:
         if isinstance(wait, Queuing):
             self._send(("limit", wait.limit, Acquire(self._caller(frame.number), wait.delays > 0)))
-        elif isinstance(wait, Petitioning):
-            caller, attempt = self._caller(frame.number), read_brief(self._run.brief).attempt
-            self._send(
-                (
-                    "issue",
-                    wait.issue,
-                    Petition(caller, attempt, wait.requirement, wait.action, frame.value.raw),
-                )
-            )
         elif isinstance(wait, Listening) and wait.claim:
             name = (wait.signal_kind, wait.signal_key)
             claim = Claim(
                 self._caller(frame.number), *name, wait.token, wait.claim == "unconfirmed", deadline
             )
             self._send(("claim", claim_id(*name), claim))
+
+    def petition(self, wait: Petitioning, frame: Frame, step: str) -> None:
+        attempt, step = read_brief(self._run.brief).attempt, idempotency_key(self._run, OPEN_AMBIT, step)
+        petition = Petition(
+            self._caller(frame.number), attempt, step, wait.requirement, wait.action, frame.value.raw
+        )
+        self._send(("issue", wait.issue, petition))
 
     def activate(self, child: Task | TaskGroup, wait: Consulting, frame: Frame, deadline: int | None) -> None:
         header, terms, wait.terms = self._header, wait.terms, {}

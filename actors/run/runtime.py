@@ -276,6 +276,10 @@ class Runtime:
             self._capabilities = Capabilities(self, command, self._flow, caller, outfit), caller, outfit
         return self._capabilities
 
+    def _hidden(self, text: str) -> str:
+        """Before it is shortened, which could leave a part of a secret that nothing would find."""
+        return str(self._credentials.hidden(text)) if self._credentials else text
+
     def _bridge(self, call: Coroutine[Any, Any, Any]) -> Any:
         return self._on_the_loop(_as_fault(call))
 

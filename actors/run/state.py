@@ -157,6 +157,7 @@ class KeptSignal(Stored, tag=1):
     token: str | None
     signal: Value  # the whole message
     forwarded: bool = False  # by a claim, to which it goes back if its wait closes first
+    project: str | None = None  # whose Automation sent it, and whose run alone may take it
 
     @property
     def key(self) -> str:

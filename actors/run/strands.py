@@ -5,6 +5,7 @@ from collections import OrderedDict, deque
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
+from ctrlflow.actors.effects.sites import without_rounds
 from ctrlflow.actors.host.actor import Turn
 from ctrlflow.actors.run.deadlines import Deadlines
 from ctrlflow.actors.run.errands import Errands
@@ -160,7 +161,11 @@ class Strands:
             self.turn.facts.append(("wait.opened", handle))
             claims = isinstance(wait, Listening) and wait.claim
             self.errands.ask(wait, strand.frames[-1], self._deadline_around(strand) if claims else None)
-        if isinstance(wait, Consulting):
+        if isinstance(wait, Petitioning):
+            self.errands.petition(
+                wait, strand.frames[-1], without_rounds(strand.frames[-1].path, self.program)
+            )
+        elif isinstance(wait, Consulting):
             frame = strand.frames[-1]
             child = self.program.logic[frame.statement].statement.task
             self.errands.activate(child, wait, frame, self._deadline_around(strand))

@@ -174,7 +174,9 @@ def _notify(effect: Reader, calls: list[Call]) -> Attributes:
 
 
 def _create_issue(effect: Reader, calls: list[Call]) -> Attributes:
-    given = _names(effect, workflow='"acme.ReleaseReview"', goal=None, goalPrefix=None, owner=None)
+    given = _names(
+        effect, workflow='"acme.ReleaseReview"', goal=None, goalPrefix=None, owner=None, requester=None
+    )
     for name in ("input", "assignees", "resources", "dependsOn"):
         given |= template(effect, name)
     if (workflow := given.get("workflow")) and not (is_fqn(workflow) or is_reference(workflow, SCHEMES)):
@@ -201,7 +203,7 @@ def _submit_result(effect: Reader, calls: list[Call]) -> Attributes:
         )
         remedy = 'Add attempt = "fact://data/attempt", or state = "review".'
         effect.report.error(effect.element, "missing-attribute", message, remedy)
-    _check_literals(effect, read_submission, {"issue": "a-1"}, given)
+    _check_literals(effect, read_submission, {"issue": "a-1", "state": "a"}, given)
     return given
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from ctrlflow.definitions.checking.literal_refs import strings_in
 from ctrlflow.definitions.checking.reading import Reader
 from ctrlflow.definitions.conditions import TESTS, All, AnyOf, Check, Condition, Not, misfit
-from ctrlflow.definitions.diagnostics import shorten
+from ctrlflow.definitions.diagnostics import Place, shorten
 from ctrlflow.definitions.paths import describe, is_reference
 from ctrlflow.definitions.values import decode
 
@@ -19,6 +19,7 @@ class Vocabulary(NamedTuple):
     example: str
     code: str
     check: Callable[[str, str, Reader], None]  # is given each string, and the attribute that holds it
+    note: Callable[[Check, Place], None] = lambda check, place: None  # is given each whole Check
 
     def template(self, reader: Reader, name: str, example: str | None = None) -> dict[str, Any]:
         """The attribute under its name, unless it is absent or wrong. One with an `example` is required."""
@@ -94,4 +95,5 @@ def _check(reader: Reader, words: Vocabulary) -> Check:
         report.error(
             reader.place(test), "invalid-condition", f"{test} is {describe(operand)}", f"Give {wanted}."
         )
-    return Check(value or "", test, operand, reader.element.id)
+    words.note(check := Check(value or "", test, operand, reader.element.id), reader.element)
+    return check

@@ -65,6 +65,7 @@ def resource_action(id: str, reader: Reader, scope: Scope) -> ResourceAction:
             report.error(place, "invalid-effect", f"{ACTION} has no fixed {name}", remedy)
     _check_paths(given.get("arguments"), place, report)
     arguments = encode(given["arguments"]).decode() if "arguments" in given else None
+    scope.actions.append((str(given.get("requirement")), str(given.get("action")), place))
     return ResourceAction(id, str(given.get("requirement")), str(given.get("action")), arguments)
 
 

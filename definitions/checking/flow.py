@@ -18,7 +18,7 @@ from ctrlflow.definitions.checking.resources import check_resources
 from ctrlflow.definitions.checking.scope import Call, Scope
 from ctrlflow.definitions.checking.statements import RULES
 from ctrlflow.definitions.checking.tasks import SpaceChecker
-from ctrlflow.definitions.diagnostics import Report, Source, shorten
+from ctrlflow.definitions.diagnostics import Place, Report, Source, shorten
 from ctrlflow.definitions.limits import Limits, setting
 from ctrlflow.definitions.plan import Plan, Profile, StateField
 from ctrlflow.definitions.revision import Revision
@@ -37,6 +37,7 @@ class Checked:
     root: Element | None = None
     calls: list[Call] = field(default_factory=list)
     has_ensure: bool = False
+    actions: list[tuple[str, str, Place]] = field(default_factory=list)  # each with its requirement
     # It has one of these three, which is good only while the report has no error.
     revision: Revision | None = None
     automation: "Automation | None" = None
@@ -97,7 +98,7 @@ def _check(checked: Checked, freezer: Freezer, limits: Limits) -> None:
     checked.calls = flow.scope.calls
     entry = freezer.key(checked.bundle.entry.name)
     checked.revision = Revision(flow.plan(), entry, freezer.bundle, freezer.files)
-    checked.has_ensure = flow.scope.has_ensure
+    checked.has_ensure, checked.actions = flow.scope.has_ensure, flow.scope.actions
 
 
 class _Flow:

@@ -6,9 +6,11 @@ from typing import NamedTuple
 from ctrlflow.definitions.checking.conditions import Vocabulary
 from ctrlflow.definitions.checking.literal_refs import is_path
 from ctrlflow.definitions.checking.reading import Reader
+from ctrlflow.definitions.conditions import TESTS, Check
 from ctrlflow.definitions.contracts import Contract
 from ctrlflow.definitions.diagnostics import Place, Report, shorten, suggest
 from ctrlflow.definitions.paths import is_reference
+from ctrlflow.definitions.plan import StateField
 from ctrlflow.definitions.workforce.definitions import Workflow
 
 _SCHEMES = ("result", "issue")
@@ -31,13 +33,19 @@ class Guards:
 
     def __init__(self) -> None:
         self.read: list[_Read] = []
+        self._checks: list[tuple[str, Check, Place]] = []  # each with its state
 
     def vocabulary(self, state: str) -> Vocabulary:
         def note(text: str, name: str, reader: Reader) -> None:
             if is_reference(text, _SCHEMES):
                 self.read.append(_Read(state, text, reader.place(name)))
 
-        return Vocabulary(_SCHEMES, "the result or the Issue", '"result://verdict"', "invalid-guard", note)
+        def keep(check: Check, place: Place) -> None:
+            self._checks.append((state, check, place))
+
+        return Vocabulary(
+            _SCHEMES, "the result or the Issue", '"result://verdict"', "invalid-guard", note, keep
+        )
 
     def read_approval(self, since: int) -> bool:
         return any(each.reference == "issue://approval" for each in self.read[since:])
@@ -54,6 +62,22 @@ class Guards:
                 _in_issue(workflow, ["results", state, *steps] if scheme == "result" else steps)
             except _Undeclared as undeclared:
                 report.error(place, "undeclared-field", *undeclared.args)
+        for state, check, place in () if report.failed else self._checks:
+            contract = (
+                workflow.states[state].output if check.value.startswith("result://") else workflow.input
+            )
+            field = (contract or {}).get(check.value.removeprefix("result://").removeprefix("issue://input/"))
+            if field and not _may_hold(check, field):
+                message = f"{shorten(check.value)} is declared as {field.type}, so this Check never holds"
+                report.error(place, "invalid-guard", message, "Correct the test or the declaration.")
+
+
+def _may_hold(check: Check, field: StateField) -> bool:
+    if check.test in ("equals", "in") and not is_reference(check.operand, _SCHEMES):
+        choices = check.operand if check.test == "in" and isinstance(check.operand, list) else [check.operand]
+        return any(each is None or is_reference(each, _SCHEMES) or field.accepts(each) for each in choices)
+    wanted = TESTS[check.test].value
+    return not wanted or any(each.endswith(field.type) for each in wanted)
 
 
 def _in_issue(workflow: Workflow, steps: Sequence[str]) -> None:

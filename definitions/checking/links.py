@@ -26,6 +26,10 @@ def check_links(given: Mapping[str, Checked]) -> None:
             links.pack(checked, definition)
         elif checked.automation and checked.automation.then == "CreateIssue":
             links.creation(checked, checked.automation.effect)
+        elif checked.automation and checked.automation.then == "SubmitResult":
+            links.submission(checked, checked.automation.effect)
+        for requirement, action, place in checked.actions:
+            links.action(checked, requirement, action, place)
 
 
 class _Links:
@@ -33,11 +37,10 @@ class _Links:
         # What has errors of its own was not read in full, and nothing is held against it.
         self._sound = {name: each.definition for name, each in given.items() if not each.report.failed}
         self._tags = {name: each.root.tag for name, each in given.items() if each.root}
+        workflows = [each.definition for each in given.values() if isinstance(each.definition, Workflow)]
+        self._workflows = workflows
         self._slots = {
-            slot
-            for each in given.values()
-            if isinstance(each.definition, Workflow)
-            for slot in each.definition.slots
+            name for each in workflows for slot in each.slots for name in (slot, f"{each.name}/{slot}")
         }
 
     def requirements(self, checked: Checked, definition: Workflow | ResourceType) -> None:
@@ -53,6 +56,8 @@ class _Links:
 
     def agent(self, checked: Checked, agent: Agent) -> None:
         for slot in agent.fills if self._slots else ():
+            if "/" in slot and slot.partition("/")[0] not in self._tags:
+                continue
             if checked.root and slot not in self._slots:
                 message = f"No Workflow in the given paths has a slot {shorten(slot)}"
                 remedy = suggest(slot, self._slots, "Correct it, unless the Project adopts another that has.")
@@ -68,6 +73,35 @@ class _Links:
                     f"{shorten(name)} is not among the given paths' definitions",
                     remedy,
                 )
+        included = {str(each.value) for each in pack.includes}
+        for named in pack.includes:
+            definition = self._sound.get(str(named.value))
+            for needed in (
+                definition.requires.values() if isinstance(definition, Workflow | ResourceType) else ()
+            ):
+                if needed.type in self._tags and needed.type not in included:
+                    remedy = "Add it to includes, unless another pack has it."
+                    checked.report.warning(
+                        named, "pack-incomplete", f"It requires {needed.type}, which is left out", remedy
+                    )
+
+    def action(self, checked: Checked, requirement: str, action: str, place: Place) -> None:
+        requires = [(id, each.type) for workflow in self._workflows for id, each in workflow.requires.items()]
+        types = [self._sound.get(type) for id, type in requires if id == requirement]
+        if self._workflows and not types:
+            _warn_of_unknown(
+                checked, place, "Workflow", "requirement", requirement, [id for id, _ in requires]
+            )
+        elif types and all(isinstance(type, ResourceType) for type in types):
+            known = [id for type in types if isinstance(type, ResourceType) for id in type.actions]
+            _warn_of_unknown(checked, place, f"type of {shorten(requirement)}", "action", action, known)
+
+    def submission(self, checked: Checked, effect: Mapping[str, object]) -> None:
+        if self._workflows and "state" in effect and not _from_fact(effect["state"]):
+            known = [state for workflow in self._workflows for state in workflow.states]
+            _warn_of_unknown(
+                checked, next(_within(checked, "Then")), "Workflow", "state", str(effect["state"]), known
+            )
 
     def creation(self, checked: Checked, effect: Mapping[str, object]) -> None:
         place, name = next(_within(checked, "Then")), str(effect["workflow"])
@@ -109,6 +143,16 @@ def _misfit_so_far(contract: Contract, input: object) -> str | None:
     later = {key for key, value in input.items() if _from_fact(value) and key in contract}
     fixed = {key: field for key, field in contract.items() if key not in later}
     return misfit(fixed, {key: value for key, value in input.items() if key not in later})
+
+
+def _warn_of_unknown(
+    checked: Checked, place: Place, holder: str, what: str, name: str, known: list[str]
+) -> None:
+    if name not in known:
+        remedy = suggest(name, set(known), "Correct it, unless the Project adopts another that has.")
+        checked.report.warning(
+            place, f"unknown-{what}", f"No {holder} in the given paths has the {what} {shorten(name)}", remedy
+        )
 
 
 def _within(checked: Checked, tag: str) -> Iterator[Element]:

@@ -36,6 +36,7 @@ class Scope:
         self.flow = shorten(flow)
         self.profile = profile
         self.code = code.read
+        self.actions: list[tuple[str, str, Place]] = []  # each with its requirement
         self.calls: list[Call] = []
         self.forks: list[str] = []  # the tags around this point whose bodies run side by side
         self.crowded = False  # a ForEach around this point runs several items at once

@@ -1,6 +1,7 @@
 """Workflows, Agents and ResourceTypes. They are stored as they are, so a field here is part of the format."""
 
 import hashlib
+from collections.abc import Iterable
 from typing import Literal
 
 import msgspec
@@ -88,8 +89,11 @@ class Workflow(Named, frozen=True):
 class Agent(Named, frozen=True):
     flow: str
     profile: Profile
-    fills: tuple[str, ...]  # the ids of slots
+    fills: tuple[str, ...]  # the ids of slots, each alone or as WORKFLOW/SLOT
     capacity: int | None = None  # attempts at once in each Project, unless that sets its own
+
+    def can_fill(self, workflow: str, slot: str) -> bool:
+        return slot in self.fills or f"{workflow}/{slot}" in self.fills
 
 
 class Action(Node, frozen=True):
@@ -97,6 +101,7 @@ class Action(Node, frozen=True):
     profile: Profile
     input: Contract | None = None
     approval: bool = False
+    revision: str | None = None  # of its flow, once it is bound. An Approval is for that one
 
 
 class ResourceType(Named, frozen=True):
@@ -109,6 +114,11 @@ class ResourceType(Named, frozen=True):
 
 
 Definition = Workflow | Agent | ResourceType
+
+
+def flows_of_actions(definitions: Iterable[Definition]) -> list[str]:
+    types = (each for each in definitions if isinstance(each, ResourceType))
+    return sorted({action.flow for type in types for action in type.actions.values()})
 
 
 def read_assignee(given: object) -> str:

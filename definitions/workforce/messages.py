@@ -3,6 +3,7 @@
 import msgspec
 from msgspec import Raw
 
+from ctrlflow.definitions.capabilities import Notice
 from ctrlflow.definitions.content import Caller, Content
 from ctrlflow.definitions.plan import Profile
 from ctrlflow.definitions.projects import Role
@@ -35,11 +36,17 @@ class PackRef(msgspec.Struct, frozen=True):
     version: str
     sha256: str
     automations: tuple[str, ...] = ()
+    definitions: tuple[str, ...] = ()
 
 
 class Adopt(Command, frozen=True):
     definitions: list[Definition]
     pack: PackRef | None = None
+    flows: dict[str, str] = {}  # the newest revisions of some, among them any that an action has come to name
+
+
+class Drop(Command, frozen=True):
+    definition: str
 
 
 class SetResource(Command, frozen=True):
@@ -60,6 +67,7 @@ class OpenIssue(Command, frozen=True):
     resources: dict[str, str] = {}
     depends_on: tuple[str, ...] = ()
     owner: str | None = None
+    requester: str | None = None  # for whom an Automation creates it
 
 
 class Depend(Command, frozen=True):
@@ -75,6 +83,7 @@ class Apply(Content, frozen=True):
 
     issue: str
     ticket: int
+    workflow: str
     slot_id: str
     slot: Slot
     assignee: str | None
@@ -87,6 +96,14 @@ class Vacate(Content, frozen=True):
 
     issue: str
     ticket: int
+
+
+class Summon(Content, frozen=True):
+    """From an Issue: notify those who have this role."""
+
+    role: Role
+    notice: Notice  # but for its recipient
+    exclude: tuple[str, ...] = ()
 
 
 # To an Issue
@@ -152,7 +169,7 @@ class Submit(Command, frozen=True):
 
 
 class CancelIssue(Command, frozen=True):
-    reason: str | None = None
+    comment: str | None = None
 
 
 class Decide(Command, frozen=True):
@@ -172,6 +189,7 @@ class Petition(Content, frozen=True):
 
     caller: Caller
     attempt: int
+    step: str  # the same in each try of a Retry, and each round of an Until
     requirement: str
     action: str
     arguments: Raw
@@ -191,12 +209,16 @@ class Permit(Content, frozen=True):
     flow: str
     profile: Profile
     brief: Raw
+    purpose: str  # tells its scope from that of the same step's other actions
+    revision: str | None = None  # the one that was approved
 
 
 WorkforceBody = (
     Found
     | SetRole
     | Adopt
+    | Drop
+    | Summon
     | SetResource
     | SetCapacity
     | OpenIssue

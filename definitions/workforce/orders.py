@@ -35,6 +35,7 @@ class _Creation(_Fields):
     resources: Annotated[dict[Id, str], Meta(max_length=MOST_MEMBERS)] = {}
     depends_on: Annotated[list[Id], Meta(max_length=MOST_DEPENDENCIES)] = []
     owner: str | None = None
+    requester: str | None = None
 
 
 class _Submission(_Fields):
@@ -52,6 +53,10 @@ def issue_not_found(id: str) -> CtrlflowError:
 
 def read_creation(fields: Mapping[str, object], limits: Limits) -> OpenIssue:
     given = _read(fields, _Creation, "The Issue")
+    if given.requester is None and "requester" in fields:
+        raise CtrlflowError(
+            "invalid-account", "The requester is null, which would bar nobody. Name a person."
+        )
     return OpenIssue(
         given.workflow,
         given.goal or given.workflow,
@@ -60,12 +65,18 @@ def read_creation(fields: Mapping[str, object], limits: Limits) -> OpenIssue:
         {requirement: read_name(name, "Resource") for requirement, name in given.resources.items()},
         tuple(dict.fromkeys(given.depends_on)),
         None if given.owner is None else read_account(given.owner),
+        None if given.requester is None else read_account(given.requester, "user"),
     )
 
 
 def read_submission(fields: Mapping[str, object], limits: Limits) -> tuple[str, Submit]:
     """With its Issue's id."""
     given = _read(fields, _Submission, "The submission")
+    if given.attempt is None and given.state is None:
+        message = (
+            "The submission has neither an attempt nor a state, and so might answer a later turn. Give one."
+        )
+        raise CtrlflowError("invalid-request", message)
     return given.issue, Submit(
         small(given.result, "The result", limits), given.attempt, given.state, given.revision
     )

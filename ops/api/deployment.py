@@ -1,7 +1,7 @@
 """The operations on the deployment as a whole: its flows and its workers."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -11,12 +11,14 @@ from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.actors.run.catalog import TRUSTED_S
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.limits import setting
-from ctrlflow.definitions.messages import Rebind
+from ctrlflow.definitions.messages import Message, Rebind
 from ctrlflow.definitions.projects import project_of, qualified
+from ctrlflow.definitions.revision import Revision
 from ctrlflow.definitions.values import encode
+from ctrlflow.definitions.workforce.definitions import flows_of_actions
 from ctrlflow.definitions.workforce.messages import Adopt
 from ctrlflow.ops.api import requests
-from ctrlflow.ops.api.authority import Authority
+from ctrlflow.ops.api.authority import Access, Authority
 from ctrlflow.ops.api.automations import to_binding
 from ctrlflow.ops.api.courier import VERDICT_S, Courier, verdict
 from ctrlflow.ops.api.lists import Json
@@ -31,13 +33,14 @@ class Deployment:
         self._store = around.store
 
     async def deploy(self, request: requests.Deploy) -> object:
-        project = (await Authority(self._store).admit(request.project, None)).project
-        return await self.adopt(project, request, Adopt(request.definitions))
+        access = await Authority(self._store).admit(request.project, None)
+        return await self.adopt(access, request, Adopt(request.definitions))
 
     async def adopt(
-        self, project: str, request: requests.Deploy, adoption: Adopt, dropped: Sequence[str] = ()
+        self, access: Access, request: requests.Deploy, adoption: Adopt, dropped: Sequence[str] = ()
     ) -> Json:
         """The flows, the bindings, those that are dropped and the word to the Project are one commit."""
+        project = access.project
         revisions = {revision.content_hash(): revision for revision in request.revisions}
         replaced = await self._store.deployed(
             {qualified(project, each.plan.flow) for each in revisions.values()}
@@ -53,17 +56,13 @@ class Deployment:
         rebinds = {each.name: Rebind(times=each.times) for each in automations}
         mail = [message_row(to_binding(each.name, rebinds[each.name], self._around)) for each in changed]
         mail += [message_row(to_binding(name, Rebind(removed=True), self._around)) for name in dropped]
-        word = None
-        if adoption.definitions or adoption.pack:
-            message, needed = await Rehearsal(self._around, self._courier).rehearse(
-                "project", project, adoption
-            )
-            mail[:0], word = [message_row(message)] * needed, message.id if needed else None
+        if word := await self._word_to(access, adoption, revisions):
+            mail.insert(0, message_row(word))
         await self._store.deploy(revisions, changed, mail, project, dropped)
         for row in mail:
             await self._around.broker.publish(*mailbox_notice(row, self._around.subjects))
         if word and request.wait and await self._courier.attend(None) and await self._store.members():
-            await verdict(word, self._around, VERDICT_S)
+            await verdict(word.id, self._around, VERDICT_S)
         if any(binding.pattern for binding in bindings.values()) and await self._store.members():
             await asyncio.sleep(listeners.TRUSTED_S)  # even if unchanged: another deploy may be under way
         elif replaced:
@@ -76,6 +75,23 @@ class Deployment:
                 for each in adoption.definitions
             ],
         }
+
+    async def _word_to(
+        self, access: Access, adoption: Adopt, revisions: Mapping[str, Revision]
+    ) -> Message | None:
+        """It also hears of new flows, since an Approval is for one revision of its action's."""
+        project, store = access.project, self._store
+        concerned = adoption.definitions or adoption.pack or access.config.definitions
+        if not (concerned or await store.is_waiting(recipient=("project", project))):
+            return None
+        named = await store.deployed(
+            [qualified(project, name) for name in flows_of_actions(adoption.definitions)]
+        )
+        flows = {name.rpartition("/")[2]: id for name, id in named.items()}
+        flows |= {revision.plan.flow: id for id, revision in revisions.items()}
+        rehearsal = Rehearsal(self._around, self._courier)
+        message, needed = await rehearsal.rehearse("project", project, replace(adoption, flows=flows))
+        return message if needed else None
 
     async def _refuse_too_many(self, new: int) -> None:
         most = self._around.limits.max_automations

@@ -38,7 +38,9 @@ class Inbox:
             if projection == INBOX:
                 return who not in fact["data"]["exclude"]
             issue = fact["data"]["issue"]
-            return issue["project"] in projects and not (projection == APPROVALS and issue["creator"] == who)
+            return issue["project"] in projects and not (
+                projection == APPROVALS and who in issue["requesters"]
+            )
 
         found, cursor = await page_among(store, shelves, request, False, wanted)
         return {"items": [await self._item(*each) for each in found], "next": cursor}

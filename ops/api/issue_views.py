@@ -6,9 +6,9 @@ from ctrlflow.actors.automation.dossier import with_values
 from ctrlflow.actors.issue.facts import APPROVALS, ATTENTIONS, ISSUES, place_of
 from ctrlflow.actors.issue.state import STATUSES, ApprovalStatus, AttentionStatus
 from ctrlflow.definitions.errors import CtrlflowError
-from ctrlflow.definitions.projects import issue_of, project_of_issue
+from ctrlflow.definitions.projects import DEFAULT, issue_of, project_of_issue
 from ctrlflow.definitions.values import decode, encode
-from ctrlflow.definitions.workforce.gates import Gate, command
+from ctrlflow.definitions.workforce.gates import command
 from ctrlflow.definitions.workforce.orders import issue_not_found
 from ctrlflow.ops.api import work_requests as requests
 from ctrlflow.ops.api.authority import Access, Authority
@@ -44,7 +44,7 @@ class IssueViews:
         row, facts = await self._store.find(("issue", request.id)), list[Json]()
         while row and (page := await self._store.history(row.uid, len(facts), _PAGE)):
             facts += map(decode, page)
-        accepted = {fact["data"]["in"]: fact for fact in facts if fact["type"].endswith("result.accepted")}
+        accepted = {fact["data"]["state"]: fact for fact in facts if fact["type"].endswith("result.accepted")}
         return {
             **await self.explained(facts[-1]["data"]["issue"]),
             "input": (await self._whole(facts[0]))["input"],
@@ -58,13 +58,10 @@ class IssueViews:
 
     async def explained(self, issue: Json) -> Json:
         """With the gate that only roles can tell of, and the command for whoever's turn it is."""
-        turn, gates, submit = issue["turn"], list(issue["gates"]), None
+        turn, submit = issue["turn"], None
+        gates = [*issue["gates"], *[gate.shown() async for gate in self._authority.gates(issue)]]
         if turn and not turn["run"]:
             assignee = turn["assignee"]
-            access = await self._authority.of(issue["project"], assignee)
-            if access and not access.has("member") and assignee.startswith("user:"):
-                message = f"It is the turn of {assignee}, who may not work in the Project {issue['project']}."
-                gates.append(Gate("authorization", "not-a-member", message, access.grant("member")).shown())
             needed = (
                 f"{encode(name).decode()}: {type.upper()}"
                 for name, type in (turn["output"] or {}).items()
@@ -79,7 +76,8 @@ class IssueViews:
         """With the latest Fact about it."""
         missing = issue_not_found(id)
         if projection != ISSUES:
-            message = f"There is no {projection.title()} {id!r}. `ctrlflow {projection} list` shows them."
+            listing = command(f"{projection} list", project=project_of_issue(id) or DEFAULT)
+            message = f"There is no {projection.title()} {id!r}. `{listing}` shows them."
             missing = CtrlflowError(f"{projection}-not-found", message)
         access = await self._authority.admit(project_of_issue(id), who, missing)
         if not (fact := await self.latest(projection, id)):

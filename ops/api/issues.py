@@ -2,15 +2,18 @@
 
 from msgspec.structs import replace
 
+from ctrlflow.actors.automation.dossier import with_values
 from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.actors.issue.facts import APPROVALS, ATTENTIONS, ISSUES, REQUESTS, request_key
 from ctrlflow.actors.issue.results import NO_TURN
 from ctrlflow.actors.issue.state import ADMINS
+from ctrlflow.actors.project.config import Config
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.messages import Body
 from ctrlflow.definitions.projects import issue_of, read_name
+from ctrlflow.definitions.values import decode
 from ctrlflow.definitions.workforce import messages
-from ctrlflow.definitions.workforce.definitions import read_assignee
+from ctrlflow.definitions.workforce.definitions import AGENT, Agent, read_assignee
 from ctrlflow.definitions.workforce.orders import read_creation, small
 from ctrlflow.ops.api import work_requests as requests
 from ctrlflow.ops.api.authority import Access, Authority
@@ -47,20 +50,33 @@ class Issues:
             and await until(has_begun, VERDICT_S)
             and created
         ):
+            data = (await with_values(created, self._around.store))["data"]
+            if (data["issue"]["workflow"], data["input"]) != (order.workflow, decode(order.input)):
+                message = (
+                    f"The request {id!r} has made {created['subject']}, with another Workflow or input. Use "
+                    "a new id."
+                )
+                raise CtrlflowError("issue-conflict", message)
             return await self._outcome(created["subject"])
         return {"id": None, "project": access.project, "status": "pending"}
 
     async def assign(self, request: requests.Assign) -> object:
-        by = await self._steward(request, "assign")
-        return await self._send(
-            request.id, messages.Assign(request.slot, read_assignee(request.assignee), **by)
-        )
+        by, assignee = await self._steward(request, "assign"), read_assignee(request.assignee)
+        (await self._views.find(ISSUES, request.id, request.who))[0].config.check_person(assignee)
+        if assignee.startswith(AGENT) and (config := await self._config_if_running(request)):
+            config.find(Agent, assignee.removeprefix(AGENT))
+        return await self._send(request.id, messages.Assign(request.slot, assignee, **by))
 
     async def bind(self, request: requests.Bind) -> object:
-        by = await self._steward(request, "bind a Resource to")
-        return await self._send(
-            request.id, messages.Bind(request.requirement, read_name(request.resource, "Resource"), **by)
-        )
+        by, name = await self._steward(request, "bind a Resource to"), read_name(request.resource, "Resource")
+        if config := await self._config_if_running(request):
+            config.resource(name)
+        return await self._send(request.id, messages.Bind(request.requirement, name, **by))
+
+    async def _config_if_running(self, request: requests.About) -> Config | None:
+        """An Issue may wait for what is yet to come, but a mistyped name must not cut a run off."""
+        access, fact = await self._views.find(ISSUES, request.id, request.who)
+        return access.config if (fact["data"]["issue"]["turn"] or {}).get("run") else None
 
     async def depend(self, request: requests.Depend) -> object:
         depend = messages.Depend(

@@ -97,6 +97,7 @@ class Operations:
             "project.show": (work.InProject, projects.show),
             "project.role": (work.SetRole, projects.set_role),
             "project.capacity": (work.SetCapacity, projects.set_capacity),
+            "project.drop": (work.Named, projects.drop),
             "resource.set": (work.SetResource, projects.set_resource),
             "resource.remove": (work.Named, projects.remove_resource),
             "resource.list": (work.PageInProject, projects.list_resources),

@@ -66,17 +66,15 @@ class Packs:
         sha256 = await self._find(request.name)
         [stored] = await self._store.records([(PACK_FILE, sha256)])
         pack = unseal(read_record(stored, PackFile))
-        ref = PackRef(pack.name, pack.version, sha256, tuple(each.name for each in pack.automations))
-        packs = access.config.packs
+        names = (tuple(each.name for each in some) for some in (pack.automations, pack.definitions))
+        ref, packs = PackRef(pack.name, pack.version, sha256, *names), access.config.packs
         kept = {name for each in (packs | {pack.name: ref}).values() for name in each.automations}
         dropped = {
             qualified(access.project, n) for n in packs.get(pack.name, ref).automations if n not in kept
         }
-        removed = sorted(
-            each.name for each in await self._store.bindings(dropped)
-        )  # some may be gone already
+        removed = sorted(each.name for each in await self._store.bindings(dropped))  # that are not gone
         reply = await Deployment(self._around, self._courier).adopt(
-            access.project,
+            access,
             requests.Deploy(pack.flows, pack.automations),
             Adopt(pack.definitions, ref, by=access.who, id=request.request_id),
             removed,

@@ -64,6 +64,12 @@ class Projects:
             messages.SetCapacity(agent, request.capacity, by=access.who, id=request.request_id),
         )
 
+    async def drop(self, request: requests.Named) -> object:
+        access = await self._admin(request, "drop a definition")
+        return await self._send(
+            access.project, messages.Drop(request.name, by=access.who, id=request.request_id)
+        )
+
     async def set_resource(self, request: requests.SetResource) -> object:
         access = await self._admin(request, "set a Resource")
         small(request.properties, "The properties", self._limits)

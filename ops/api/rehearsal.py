@@ -2,17 +2,20 @@
 
 from typing import Any, NamedTuple
 
-from ctrlflow.actors.host.snapshots import read_snapshot
+from ctrlflow.actors.host.snapshots import decode_snapshot, read_snapshot
 from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.actors.issue.kind import IssueKind
 from ctrlflow.actors.project.kind import ProjectKind
+from ctrlflow.actors.project.state import Header, Part
 from ctrlflow.definitions.messages import Body, Message, Origin
 from ctrlflow.definitions.projects import project_of_issue
-from ctrlflow.definitions.workforce.messages import Depend
+from ctrlflow.definitions.workforce.messages import Adopt, Command, Depend
 from ctrlflow.ops.api.courier import Courier
-from ctrlflow.ports.store import NO_FAMILY
+from ctrlflow.ports.store import NO_FAMILY, Address, StoredActor
 
-_HEADER_AND_SETUP = 2  # the first parts of a Project. Its tickets may be many
+_HEADER_AND_SETUP = (
+    2  # the first parts of a Project. Its dependencies follow, and then its tickets, which may be many
+)
 
 
 class Rehearsed(NamedTuple):
@@ -34,17 +37,27 @@ class Rehearsal:
     async def rehearse(self, kind_name: str, to: str, body: Body) -> Rehearsed:
         """The actor still has the last word, and has the only one if other mail is ahead of this."""
         around, store, address = self._around, self._store, (kind_name, to)
-        origin = Origin(project=to if kind_name == "project" else project_of_issue(to))
+        origin = Origin(
+            project=to if kind_name == "project" else project_of_issue(to),
+            principal=body.by if isinstance(body, Command) else None,
+        )
         message = Message(around.ids.new(), kind_name, to, around.clock.now(), body, NO_FAMILY, origin)
         kind: Any = (ProjectKind if kind_name == "project" else IssueKind)(around.limits)
-        if await store.is_waiting(recipient=address):
+        overtaken = await store.is_waiting(recipient=address)
+        if overtaken and not isinstance(body, Adopt):  # whose flows are deployed whatever becomes of it
             return Rehearsed(message, needed=True)
-        whole = kind_name == "issue" or isinstance(body, Depend)
         copy = kind.create(to, "")
-        for stored in await (store.load([address]) if whole else store.glance([address], _HEADER_AND_SETUP)):
+        for stored in await (store.load([address]) if kind_name == "issue" else self._glance(address, body)):
             if message.dedupe_key and await store.seen([(stored.row.uid, message.dedupe_key)]):
                 return Rehearsed(message, needed=False)
             snapshot = await read_snapshot(stored, kind.header_type, kind.part_type, store)
             copy = await kind.restore(to, stored.row.uid, snapshot.header, snapshot.parts)
         copy.receive(message, message.at)
-        return Rehearsed(message, bool(copy.turn.reactions))
+        return Rehearsed(message, overtaken or bool(copy.turn.reactions))
+
+    async def _glance(self, project: Address, body: Body) -> list[StoredActor]:
+        found = await self._store.glance([project], _HEADER_AND_SETUP)
+        if found and isinstance(body, Depend):
+            needs = decode_snapshot(found[0], Header, Part).header.needs
+            return await self._store.glance([project], _HEADER_AND_SETUP + needs)
+        return found

@@ -1,10 +1,11 @@
 """`fact publish`."""
 
+import os
 from argparse import Namespace
 
 from ctrlflow.definitions.fact_types import matches
 from ctrlflow.definitions.firings import NOT_OURS
-from ctrlflow.definitions.projects import project_of
+from ctrlflow.definitions.projects import ATTRIBUTE, project_of, read_name
 from ctrlflow.ops.api.calls import Calls, Json
 from ctrlflow.ops.cli.command import FINE, Argument, command
 from ctrlflow.ops.cli.connection import connect_to_existing
@@ -27,6 +28,12 @@ _TOLD = {
     Argument("--id", "each id is taken only once from a source (default: a new one)", type=text),
     Argument("--source", "the system that it comes from (default: /outside/TYPE)", metavar="S", type=text),
     Argument("--subject", "what it is about", metavar="S", type=text),
+    Argument(
+        "--project",
+        "the only one to hear it (default: CTRLFLOW_PROJECT, or else all)",
+        metavar="NAME",
+        type=text,
+    ),
 )
 async def publish(given: Namespace, out: Output) -> int:
     settings = settings_of(given)
@@ -35,11 +42,13 @@ async def publish(given: Namespace, out: Output) -> int:
     typed = {
         name: value for name in ("id", "source", "subject") if (value := getattr(given, name)) is not None
     }
+    project = given.project or os.environ.get("CTRLFLOW_PROJECT")
     async with connect_to_existing(settings, out) as calls:
+        typed |= {ATTRIBUTE: read_name(project, "Project")} if project else {}
         fact = await calls.publish(given.type, event | typed)
         lines = [one_line(_TOLD[fact["status"]].format(**fact)), *await carry_on_the_moved(calls, given, out)]
         if calls.is_hosting and not out.json:
-            lines[1:1] = await _consequences(fact, calls, given)
+            lines += await _consequences(fact, calls, given)
     out.answer(fact, "\n".join(lines))
     return FINE
 
@@ -56,6 +65,8 @@ async def _consequences(fact: Json, calls: Calls, given: Namespace) -> list[str]
                     lines.append(one_line(f"{name} {firing['status']} with {firing_text(firing)}"))
                 elif firing["status"] == "fired" and automation["then"] == "CreateIssue":
                     lines += await _issue_lines(project_of(name), firing["firing"], calls, given)
+                elif firing["status"] == "fired" and (issue := (firing.get("effect") or {}).get("issue")):
+                    lines += why_lines(await calls.call("issue.why", id=issue), given)
     return lines
 
 

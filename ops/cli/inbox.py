@@ -21,9 +21,9 @@ async def list_approvals(given: Namespace, out: Output) -> int:
     def row(approval: Json) -> list[object]:
         """Nothing is cut, since this is what is being approved."""
         named = (approval[name] for name in ("id", "status", "decidedBy", "action", "resource"))
-        return [*named, as_json(approval["arguments"]), as_json(approval["properties"])]
+        return [*named, as_json(approval["arguments"]), as_json(approval["properties"]), approval["repeats"]]
 
-    heads = ["APPROVAL", "STATUS", "DECIDED BY", "ACTION", "RESOURCE", "ARGUMENTS", "PROPERTIES"]
+    heads = ["APPROVAL", "STATUS", "DECIDED BY", "ACTION", "RESOURCE", "ARGUMENTS", "PROPERTIES", "REPEATS"]
     return await list_page("approval", heads, row, given, out)
 
 
@@ -70,7 +70,8 @@ def _item(item: Json) -> list[object]:
                 kind,
                 item["id"],
                 item["requestedAt"],
-                f"{item['action']} on {item['resource']} with {as_json(item['arguments'])}",
+                f"{item['action']} on {item['resource']} with {as_json(item['arguments'])}"
+                + f", again after {item['repeats']}" * bool(item["repeats"]),
             ]
         case _:
             return [kind, item["id"], item["raisedAt"], cut(f"{item['code']}: {item['message']}", _WIDTH)]

@@ -23,10 +23,11 @@ def why_lines(issue: Json, given: Namespace) -> list[str]:
         ]
     if turn and turn["run"] and not issue["gates"]:
         lines += [one_line(f"  {turn['assignee']} is at work, in attempt {turn['attempt']}.")]
-        lines += [f"    {command_line(given, 'result', turn['run'])}"]
+        lines += [f"    {command_line(given, 'status', turn['run'])}"]
     elif issue.get("submit"):
         lines += [
-            one_line(f"  It is the turn of {turn['assignee']}."),
+            one_line(f"  It is the turn of {turn['assignee']}. {turn['description'] or ''}".rstrip()),
+            *[one_line(f"  The result that led here: {turn['cameWith']}")] * bool(turn["cameWith"]),
             f"    {pasteable(given, issue['submit'])}",
         ]
     return lines
@@ -54,7 +55,8 @@ def _subject(what: str, data: Json) -> str | None:
     if what.startswith(("attempt.", "result.")):
         run = f" in the run {data['run']}" if what == "attempt.started" and data["run"] else ""
         result = f": {_value(data, 'result')}" if what.startswith("result.") else ""
-        return f"attempt {data['attempt']} of {data['assignee']}{run}{result}"
+        by = f", by the Automation {data['automation']}" if data.get("automation") else ""
+        return f"attempt {data['attempt']} of {data['assignee']}{run}{result}{by}"
     if what == "entered":
         return str(data["to"]) + (f", by #{data['transition']}" if data["transition"] else "")
     if what == "created":

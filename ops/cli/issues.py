@@ -21,6 +21,7 @@ from ctrlflow.ops.cli.options import (
     text,
 )
 from ctrlflow.ops.cli.output import Output, as_json, cut, one_line, table
+from ctrlflow.ops.cli.shell import command_line
 
 _ID = Argument("id", "the Issue's id", metavar="ISSUE", type=text)
 _ASSIGNEE = "user:NAME, group:NAME or agent:FQN"
@@ -97,6 +98,15 @@ async def show(given: Namespace, out: Output) -> int:
 async def why(given: Namespace, out: Output) -> int:
     async with connect_to_existing(settings_of(given), out) as calls:
         issue = await calls.call("issue.why", id=given.id, **{"as": given.who})
+        moving = (issue["turn"] or {}).get("run") or "checking" in [gate["code"] for gate in issue["gates"]]
+        if (
+            moving
+            and "approval" not in [gate["gate"] for gate in issue["gates"]]
+            and not (await calls.call("workers"))["workers"]
+        ):
+            out.note(
+                f"No worker is up, so nothing moves it. Start one with `{command_line(given, 'serve')}`."
+            )
     out.answer(issue, "\n".join(why_lines(issue, given)))
     return FINE
 

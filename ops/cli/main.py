@@ -88,6 +88,7 @@ COMMANDS: Table = {
     "project grant": ("projects:grant", "Give a person or a group a role"),
     "project revoke": ("projects:revoke", "Take their role away"),
     "project capacity": ("projects:capacity", "Set how many attempts an Agent makes at once"),
+    "project drop": ("projects:drop", "Take a Workflow, an Agent or a ResourceType out of use"),
     "pack build": ("packs:build", "Freeze a DomainPack into one file"),
     "pack import": ("packs:import_pack", "Check a pack's hash, and make it available"),
     "pack list": ("packs:list_packs", "List those that are"),

@@ -86,3 +86,8 @@ async def capacity(given: Namespace, out: Output) -> int:
     return await change_project(
         "project.capacity", done, given, out, agent=given.agent, capacity=given.capacity
     )
+
+
+@command(Argument("name", "its dotted name", metavar="DEFINITION", type=text), PROJECT, AS)
+async def drop(given: Namespace, out: Output) -> int:
+    return await change_project("project.drop", f"Dropped {given.name}.", given, out, name=given.name)

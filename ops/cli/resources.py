@@ -1,12 +1,13 @@
 """The commands on a Project's Resources."""
 
+import os
 from argparse import Namespace
 
 from ctrlflow.ops.api.calls import Json
 from ctrlflow.ops.cli.asking import change_project, list_page
 from ctrlflow.ops.cli.command import Argument, command
-from ctrlflow.ops.cli.options import AS, PAGE, PROJECT, pair, read_json, settings_of, text
-from ctrlflow.ops.cli.output import Output, as_json, cut
+from ctrlflow.ops.cli.options import AS, PAGE, PROJECT, pair, project_of, read_json, settings_of, text
+from ctrlflow.ops.cli.output import Output, as_json, cut, one_line
 
 _NAME = Argument("name", "the Resource's name", metavar="NAME", type=text)
 _WIDTH = 80
@@ -45,6 +46,12 @@ async def set_resource(given: Namespace, out: Output) -> int:
         "capabilities": given.capability,
         "links": dict(given.link or ()),
     }
+    if given.secret is not None and not (settings := settings_of(given)).nats:
+        folder = (settings.secrets or settings.data / "secrets") / project_of(given)
+        if not os.path.isfile(folder / given.secret):  # whose name may be the value, given by mistake
+            out.note(
+                one_line(f"warning: {folder} has no file of that name yet. --secret is never the value.")
+            )
     return await change_project("resource.set", f"Set the Resource {given.name}.", given, out, **resource)
 
 

@@ -83,9 +83,14 @@ async def carry_on(run: Run, seen: int, calls: Calls, given: Namespace, out: Out
 async def carry_on_the_moved(calls: Calls, given: Namespace, out: Output) -> list[str]:
     """With no worker up, the runs that Automations have moved. Returns lines that tell where each is."""
     runs = await follow_the_moved(calls, lambda id: _telling_how_to_go_on(id, "The run is kept.", given, out))
+    runs = [id for id in runs if not await _is_an_attempt(id, calls)]  # of which its Issue tells
     shown = [] if out.json else runs[:_MOST_SHOWN]
     lines = [line for id in shown for line in await run_lines(await calls.status(id), calls, given)]
     return lines + [f"And {len(runs) - len(shown):,} more runs."] * (len(runs) > len(shown))
+
+
+async def _is_an_attempt(run: str, calls: Calls) -> bool:
+    return any("issue" in each["data"] for each in (await calls.call("history", run=run, limit=1))["events"])
 
 
 async def _follow(run: Run, seen: int, calls: Calls, out: Output) -> Run:

@@ -81,6 +81,7 @@ async def work(world, pack):
         lambda: engine.set_dependency("web-3", "web-2", remove=True),
         lambda: engine.submit_result("web-2", {"ok": True}, who="bo"),
         lambda: engine.submit_result("web-3", {"ok": False}, who="bo"),
+        lambda: engine.drop_definition("t.Bot", **web),
     ):
         await do()
         await world.settle()
@@ -101,7 +102,7 @@ async def test_every_event_of_an_issue_and_a_project_and_what_they_hold(world, t
         elif type == "run.started":
             type = event["data"]["flow"]
         latest[type] = event["data"]
-    wholes = {"The standing": {"issue", "by"}, "the attempt": {"attempt", "in", "assignee", "run"}}
+    wholes = {"The standing": {"issue", "by"}, "the attempt": {"attempt", "state", "assignee", "run"}}
     stated = event_fields(wholes)
     assert fields == {type: stated[type] for type in stated if type.startswith(("issue.", "project."))}
     assert {name.strip("`"): set(names(has)) for name, has in table("subjects.md", "Object")} == {

@@ -41,7 +41,7 @@ async def test_an_action_waits_for_a_person_and_the_timeline_tells_who_and_why(o
     id = await office.begin(act("look", "probe", '{ tag = "v0" }') + act())
     (approval,) = await office.pending()
     exactly = {"action": "deploy", "arguments": {"tag": "v1"}, "resource": "prod", "attempt": 1}
-    assert approval.items() >= (exactly | {"properties": {"host": "a"}, "requestedBy": "agent:t.Bot"}).items()
+    assert approval.items() >= (exactly | {"properties": {"host": "a"}, "agent": "agent:t.Bot"}).items()
     assert (office.done, await office.gates(id)) == ([("a", "v0")], WAITING)
     assert (await office.inbox(BO), await office.inbox(ANA)) == ([("approval", approval["id"])], [])
     for decide in (office.approve, office.reject):
@@ -137,11 +137,22 @@ async def test_a_rejection_that_no_transition_takes_is_not_asked_about_again(off
     assert (await office.verdicts(id), office.done) == (["rejected", "pending"], [])
 
 
-async def test_a_flow_may_answer_a_rejection_by_asking_for_something_else(office):
+async def test_another_steps_approval_does_not_hide_a_rejection(office):
     id = await office.begin(forgiving(act()) + act("other", arguments='{ tag = "v2" }'), MINDFUL)
     await office.reject(f"{id}.approval-1", who=BO)
     await office.grant()
-    assert (await office.place(id), office.done) == (("done", "done"), [("a", "v2")])
+    assert (await office.place(id), office.done) == (("failed", "failed"), [("a", "v2")])
+
+
+async def test_in_an_until_a_later_round_may_ask_again_after_a_rejection(office):
+    async def is_done(runtime, input, config):
+        return "verdict" in input
+
+    body = f"<Until #u {{ when = @is_done }} [ {forgiving(act())} ]>"
+    id = await office.begin(body, MINDFUL, is_done=is_done)
+    await office.reject(f"{id}.approval-1", who=BO)
+    await office.grant()
+    assert (await office.place(id), office.done) == (("done", "done"), [("a", "v1")])
 
 
 async def test_only_a_transition_that_reads_it_takes_a_rejection_of_any_item_in_any_order(office):

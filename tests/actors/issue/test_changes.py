@@ -17,7 +17,7 @@ async def test_cancelling_stops_the_run_and_its_action_and_withdraws_its_approva
     runs = [run.status async for run in world.engine.list() if run.ended]
     assert (runs, world.interrupted) == (["cancelled", "cancelled"], ["hold"])
     assert (await office.place(id), await office.verdicts(id)) == (("cancelled", "work"), ["withdrawn"])
-    assert [(each["by"], each["reason"]) for each in await office.told(id, "cancelled")] == [
+    assert [(each["by"], each["comment"]) for each in await office.told(id, "cancelled")] == [
         (ANA, "Not needed")
     ]
     assert await office.gates(queued) == [("approval", "approval-pending")], "it has the Agent now"
@@ -66,7 +66,12 @@ async def test_a_superseded_run_keeps_its_agent_until_it_has_cleaned_up(office, 
     await office.set_site("b", "spare")
     await office.bind_issue(id, "target", "spare")
     await world.restart()
-    assert await office.gates(id) == [("readiness", "no-capacity")]
+    other = await office.create(resources={"target": "spare"})
+    assert await office.gates(id) + await office.gates(other) == [
+        ("readiness", "stopping"),
+        ("readiness", "no-capacity"),
+    ]
+    await office.cancel_issue(other)
     await office.check_sound()
     await world.release(*world.held)
     assert (await office.gates(id), world.calls[-1].input["attempt"]) == ([], 2)

@@ -36,6 +36,7 @@ GUARDED_OPERATIONS = {
     "project.capacity": ("admin", IN_A | {"agent": "t.Doer", "capacity": 1}, None),
     "resource.set": ("admin", IN_A | {"name": "new", "type": "t.Box"}, None),
     "resource.remove": ("admin", IN_A | {"name": "new"}, None),
+    "project.drop": ("admin", IN_A | {"name": "t.None"}, "definition-not-found"),
     "pack.adopt": ("admin", IN_A | {"name": "t.Pack"}, "pack-not-found"),
 }
 ANYONES = {"project.create", "project.list", "inbox"}

@@ -1,6 +1,7 @@
 """An Issue waits for what its Project lacks, and goes on by itself. An Agent's capacity is given in order."""
 
 import random
+from random import Random
 
 from msgspec import msgpack
 
@@ -140,7 +141,7 @@ def test_a_review_of_more_tickets_than_a_turns_fuel_outlasts_a_crash_and_lets_no
         cleared.extend(int(issue) for issue, body in sent if isinstance(body, Cleared))
 
     def apply(number):
-        return Apply(str(number), 1, "doer", Slot(("agent",)), None, {}, {})
+        return Apply(str(number), 1, "t.Job", "doer", Slot(("agent",)), None, {}, {})
 
     project, stored, cleared, many = ProjectActor("default", Header(), (), Limits()), {}, [], 3 * FUEL
     turn(Adopt([Agent("t.Doer", "1", "t.Flow", "WorkCtrlFlow", ("doer",), 0)]), *map(apply, range(many)))
@@ -172,3 +173,47 @@ async def test_a_full_project_refuses_more_and_can_still_be_made_smaller(world):
     await engine.remove_resource("one")
     await done(world, engine.cancel_issue(issue))
     assert (await create(world), await world.dead_letters()) == ("default-2", [])
+
+
+def test_through_any_changes_and_restarts_no_capacity_is_passed_or_left_idle():
+    random, agent = Random(1), Agent("t.Doer", "1", "t.Flow", "WorkCtrlFlow", ("doer",))
+    project, stored, waiting, running, capacity = (
+        ProjectActor("default", Header(), (), Limits()),
+        {},
+        set(),
+        set(),
+        0,
+    )
+
+    def turn(*bodies):
+        project.turn.fuel = random.randrange(4)
+        for body in bodies:
+            project.receive(Message("m", "project", "default", 0, body, NO_FAMILY), 0)
+        project.settle(0)
+        stored.update(project.turn.parts)
+        for _, issue, body in (each.message for each in project.turn.reactions if each.message):
+            if isinstance(body, Cleared):
+                waiting.remove(issue)
+                running.add(issue)
+                assert len(running) <= capacity
+        project.turn.clear()
+
+    turn(Adopt([agent]), SetCapacity("t.Doer", 0))
+    for step in range(2000):
+        match random.randrange(6):
+            case 0 | 1:
+                waiting.add(issue := f"{random.choice(['doer', 'doer', 'nobody'])} {step}")
+                turn(Apply(issue, 1, "t.Job", issue.split()[0], Slot(("agent",)), None, {}, {}))
+            case 2 | 3 if waiting or running:
+                issue = random.choice(sorted(waiting | running))
+                waiting.discard(issue), running.discard(issue)
+                turn(Vacate(issue, 1))
+            case 4:
+                turn(SetCapacity("t.Doer", capacity := random.randrange(5)))
+            case _:
+                header, parts = map(msgpack.encode, (project.header, [*filter(None, stored.values())]))
+                header, parts = msgpack.decode(header, type=Header), msgpack.decode(parts, type=list[Part])
+                project = ProjectActor("default", header, parts, Limits())
+        while step % 7 == 0 and project.unsettled:
+            turn()
+        assert project.unsettled or len(running) >= capacity or all("nobody" in each for each in waiting)

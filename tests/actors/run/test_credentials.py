@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from unittest.mock import patch
 
 import pytest
+import structlog
 
 from ctrlflow.actors.effects.desk import Desks
 from ctrlflow.definitions.errors import CtrlflowError
@@ -89,6 +90,15 @@ WAYS = dict.fromkeys(LEAKS + EFFECTS, "secret-leaked") | {
 
 async def result_of(world, issue):
     return (await world.engine.issue(issue))["results"]["doing"]
+
+
+@pytest.fixture(autouse=True)
+def plain_logging():
+    """A command that another test has run may have sent the log elsewhere."""
+    before = structlog.get_config()
+    structlog.reset_defaults()
+    yield
+    structlog.configure(**before)
 
 
 @pytest.mark.parametrize("where", ["instant callee", "subprocess"])

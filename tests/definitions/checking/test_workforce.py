@@ -514,3 +514,40 @@ def test_a_damaged_definition_is_read_or_has_an_error(tmp_path):
         assert all(each.content_hash() for each in loaded.adoptable)
         outcomes.update(codes(loaded) or ["clean"])
     assert {"clean", "undeclared-field", "invalid-input", "invalid-effect"} <= outcomes
+
+
+@pytest.mark.parametrize(
+    ("test", "holds"),
+    [
+        ("equals = true", True),
+        ('equals = "true"', False),
+        ('in = ["true" 1]', False),
+        ('in = ["true" false]', True),
+        ("atLeast = 1", False),
+        ("exists = true", True),
+    ],
+)
+def test_a_guard_that_the_declared_type_rules_out(tmp_path, test, holds):
+    way = f'<Transition #on {{ to = "end" }} ( <When [ <Check {{ value = "result://ok" {test} }}> ]> )>'
+    write(tmp_path, {"job.xnl": workflow(state('output = { ok = "boolean" }', way), END)})
+    assert [each.code for each in load([tmp_path]).diagnostics] == ["invalid-guard"] * (not holds)
+
+
+@pytest.mark.parametrize(
+    ("file", "before", "after", "code"),
+    [
+        ("release.xnl", '"target"', '"targt"', "unknown-requirement"),
+        ("release.xnl", 'action = "deploy"', 'action = "deplo"', "unknown-action"),
+        ("pack.xnl", ">", ' { includes = ["acme.ReleaseReview" "acme.Repository"] }>', "pack-incomplete"),
+        (
+            "on-tag.xnl",
+            "<CreateIssue {.*}>",
+            '<SubmitResult { issue = "a-1" state = "reveiw" }>',
+            "unknown-state",
+        ),
+    ],
+)
+def test_a_name_that_none_of_the_given_definitions_has(tmp_path, file, before, after, code):
+    files = {each.name: each.read_text() for each in EXAMPLE.iterdir() if each.is_file()}
+    write(tmp_path, files | {file: re.sub(before, after, files[file], flags=re.DOTALL)})
+    assert [(each.severity, each.code) for each in load([tmp_path]).diagnostics] == [("warning", code)]
