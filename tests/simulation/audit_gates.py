@@ -21,7 +21,7 @@ def audit_gates(cluster, timelines):
         yield "dependency-cycle", cycle.args[1]
     for issue in issues:
         run = issue.attempt and issue.attempt["run"]
-        if run in working:
+        if run in working or working.intersection(timelines.stopping(issue)):
             continue
         if run and (run not in cluster.ledger.histories or run in cluster.ledger.endings):
             yield "attempt-gone", f"{issue.id} waits for {run}"
@@ -49,11 +49,14 @@ def _before_attempt(timelines, issue):
     lacking = sum(status != "open" for status in unmet) - [*issue.attentions.values()].count(
         "dependency-failed"
     )
-    return ["dependency"] * len(unmet) + ["dependency-failed"] * lacking + _lack(timelines, issue)
+    own = ["dependency"] * len(unmet) + ["dependency-failed"] * lacking
+    return own + ["stopping"] * len(timelines.stopping(issue)) + _lack(timelines, issue)
 
 
 def _lack(timelines, issue):
     if issue.attentions or any(timelines.issues[other].status != "done" for other in issue.needs):
+        return []
+    if timelines.stopping(issue) or not issue.has_work:
         return []
     code = timelines.set_ups[issue.project][-1].lack(
         issue.assignee, issue.slot, issue.resource, lambda who: timelines.busy(issue.project, who)

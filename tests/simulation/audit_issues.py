@@ -33,6 +33,12 @@ class Timelines:
             for run, (issue, attempt) in self.attempts.items()
         )
 
+    def stopping(self, issue):
+        """The runs of its superseded attempts that have not ended."""
+        current = issue.attempt and issue.attempt["run"]
+        own = (run for run, (of, _) in self.attempts.items() if of is issue and run != current)
+        return [run for run in own if run not in self._ledger.endings]
+
     def follow(self, facts):
         for message in self._ledger.messages[self._messages_seen :]:
             if isinstance(message.body, Cleared):
@@ -87,6 +93,7 @@ class Timelines:
             issue.failures *= data["slot"] != issue.slot
         elif what == "bound":
             issue.resource, issue.failures = data["resource"], 0
+            issue.binders.add(by)
         elif what == "dependency.added":
             issue.needs.append(data["on"])
             yield from self._check_needs(issue)
@@ -99,6 +106,8 @@ class Timelines:
         elif what in ("done", "failed", "cancelled"):
             if what != "cancelled" and what != issue.state:
                 yield "transition-wrong", f"it is in {issue.state}"
+            if what == "done" and any(self.issues[other].status != "done" for other in issue.needs):
+                yield "gate-ignored", f"it depends on {issue.needs}"
             issue.status = what
 
     def _created(self, id, shown, data):
@@ -122,6 +131,8 @@ class Timelines:
             yield "attempt-wrong", f"{data} in {issue}"
         if issue.attentions or any(self.issues[other].status != "done" for other in issue.needs):
             yield "gate-ignored", f"{issue.attentions} stand, and it depends on {issue.needs}"
+        if self.stopping(issue):
+            yield "gate-ignored", f"{self.stopping(issue)} have not ended"
         if issue.failures >= issue.workflow.states[issue.state].max_attempts:
             yield "attempt-wrong", f"it has had {issue.failures}"
         lacks = [

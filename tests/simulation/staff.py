@@ -117,6 +117,8 @@ class Staff:
             if who not in ROLES[issue.project]:
                 if asked.accepted or asked.refusal not in (None, *_HIDDEN):
                     self._ledger.fault("project-crossed", asked)
+            elif asked.refusal == "not-an-approver" and who in issue.binders:
+                pass  # they have bound a Resource meanwhile
             elif who in entitled and asked.refusal in _UNENTITLED:
                 self._ledger.fault("refusal-wrong", asked)
         return answers

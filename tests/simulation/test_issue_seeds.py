@@ -33,7 +33,7 @@ TO_BE_COVERED = (
         f"refused with {code}"
         for code in ("dependency-cycle", "cause-stands", "approval-closed", "result-late")
     ),
-    *("held by too-many-entries", "a rejection is routed", "a command loses a race"),
+    *("held by too-many-entries", "held by stopping", "a rejection is routed", "a command loses a race"),
     *("the action deploy runs", "the action probe runs"),
 )
 

@@ -13,7 +13,13 @@ ROLES = {
         "user:d": "approver",
         "user:v": "viewer",
     },
-    "beta": {"user:x": "admin", "user:y": "approver", "user:z": "member", "user:d": "member"},
+    "beta": {
+        "user:w": "approver",
+        "user:x": "admin",
+        "user:y": "approver",
+        "user:z": "member",
+        "user:d": "member",
+    },
 }
 PEOPLE = sorted({person for roles in ROLES.values() for person in roles})
 IN_CREW = ("user:c", "user:z")
@@ -78,8 +84,14 @@ class Issue:
     attempt: dict | None = None
     decisive: str | None = None  # of that attempt's Approvals, the last to be requested or rejected
     failures: int = 0
+    binders: set = field(default_factory=set)
     approvals: dict = field(default_factory=dict)  # as their latest Facts have them
     attentions: dict = field(default_factory=dict)  # the codes of those that stand
+
+    @property
+    def has_work(self):
+        """Or else it has come to its end, and waits for its dependencies."""
+        return not self.workflow.states[self.state].end
 
     @property
     def slot(self):
@@ -100,7 +112,11 @@ class Issue:
 
     @property
     def approvers(self):
-        return [person for person in having(self.project, "admin", "approver") if person != self.creator]
+        return [
+            person
+            for person in having(self.project, "admin", "approver")
+            if person not in (self.creator, *self.binders)
+        ]
 
     @property
     def submitters(self):
