@@ -90,17 +90,24 @@ class _Links:
         types = [self._sound.get(type) for id, type in requires if id == requirement]
         if self._workflows and not types:
             _warn_of_unknown(
-                checked, place, "Workflow", "requirement", requirement, [id for id, _ in requires]
+                checked, place, "Workflow", "unknown-requirement", requirement, [id for id, _ in requires]
             )
         elif types and all(isinstance(type, ResourceType) for type in types):
             known = [id for type in types if isinstance(type, ResourceType) for id in type.actions]
-            _warn_of_unknown(checked, place, f"type of {shorten(requirement)}", "action", action, known)
+            _warn_of_unknown(
+                checked, place, f"type of {shorten(requirement)}", "unknown-action", action, known
+            )
 
     def submission(self, checked: Checked, effect: Mapping[str, object]) -> None:
         if self._workflows and "state" in effect and not _from_fact(effect["state"]):
             known = [state for workflow in self._workflows for state in workflow.states]
             _warn_of_unknown(
-                checked, next(_within(checked, "Then")), "Workflow", "state", str(effect["state"]), known
+                checked,
+                next(_within(checked, "Then")),
+                "Workflow",
+                "unknown-state",
+                str(effect["state"]),
+                known,
             )
 
     def creation(self, checked: Checked, effect: Mapping[str, object]) -> None:
@@ -146,13 +153,12 @@ def _misfit_so_far(contract: Contract, input: object) -> str | None:
 
 
 def _warn_of_unknown(
-    checked: Checked, place: Place, holder: str, what: str, name: str, known: list[str]
+    checked: Checked, place: Place, holder: str, code: str, name: str, known: list[str]
 ) -> None:
     if name not in known:
         remedy = suggest(name, set(known), "Correct it, unless the Project adopts another that has.")
-        checked.report.warning(
-            place, f"unknown-{what}", f"No {holder} in the given paths has the {what} {shorten(name)}", remedy
-        )
+        message = f"No {holder} in the given paths has the {code.removeprefix('unknown-')} {shorten(name)}"
+        checked.report.warning(place, code, message, remedy)
 
 
 def _within(checked: Checked, tag: str) -> Iterator[Element]:

@@ -42,7 +42,7 @@ def test_a_file_from_windows_with_comments_and_an_address_from_the_environment(t
 async def test_the_default_file_may_be_missing_or_empty_but_one_that_is_named_must_be_there(tmp_path):
     with ExitStack() as stack:
         assert open_channels(tmp_path / "none.toml", False, stack) is None
-    assert read(tmp_path, "# none yet") is None
+    assert read(tmp_path, "# none yet") == {}
     for named in (tmp_path / "none.toml", tmp_path):
         error = await refusal(Engine(data=tmp_path / "data", channels=named).__aenter__())
         assert (error.code, f"Cannot read {named}" in error.message) == ("invalid-setting", True)

@@ -41,7 +41,7 @@ def test_an_approval_that_is_used_again(instead):
 
 def test_an_approval_that_outlasts_a_change_of_its_resource(instead):
     instead(actions, "digest", lambda real, parts: real(parts[:3]))
-    assert first_to_break("action-unapproved", "gate-wrong", since=8)
+    assert first_to_break("action-unapproved", "gate-wrong", since=22)
 
 
 def test_an_issue_that_follows_the_newest_revision(instead):

@@ -5,7 +5,7 @@ import pytest
 from tests.simulation.scenario import report, run_seed
 
 # Few, since each is slow. Others follow if a change has left something uncovered.
-SEEDS = (20, 21, 43, 68, 134, 195, 227)
+SEEDS = (138, 161, 189, 230, 269, 310)
 TO_BE_COVERED = (
     *(
         f"Issue: {what}"

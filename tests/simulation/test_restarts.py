@@ -107,6 +107,7 @@ def test_the_seeds_reach_every_statement_and_both_endings():
     reached = sum((expected.reached for expected in expectations), Counter())
     wanted = [*(statement.__name__ for statement in LOGIC), "InstantCtrlFlow", "WorkCtrlFlow"]
     wanted.remove("TaskStep")  # it needs people, whom only the office has
+    wanted.remove("ResourceAction")  # it needs an Issue
     assert [name for name in wanted if reached[name] < 3] == []
     endings = Counter(expected.ending for expected in expectations)
     assert min(endings["completed"], endings["failed"]) >= 10

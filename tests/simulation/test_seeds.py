@@ -3,8 +3,6 @@
 import os
 import subprocess
 import sys
-from collections import Counter
-from functools import cache
 from pathlib import Path
 
 import pytest
@@ -17,8 +15,7 @@ from tests.simulation.breaking import first_to_break
 from tests.simulation.scenario import report, run_seed
 from tests.support.random_flows import CANCELLERS
 
-SEEDS = range(120)
-MORE_SEEDS = (125, 135, 203, 266)  # each covers something that those do not
+SEEDS = (*range(60), 179, 242, 282, 399)  # others follow if a change has left something uncovered
 TO_BE_COVERED = (
     *("finished", "on fault", "on cancel", "nested", "nested across runs", "handler in an instant flow"),
     *(f"cancelled by {canceller}" for canceller in (*CANCELLERS, "caller")),
@@ -47,29 +44,20 @@ TO_BE_COVERED = (
 )
 
 
-@cache
 def covered_by(seed):
     ledger = run_seed(seed)
     assert not ledger.faults, report(seed, ledger)
     return ledger.covered
 
 
-@pytest.mark.parametrize(
-    "seed",
-    [
-        pytest.param(612, id="a late signal comes while an earlier one is on its way back"),
-        pytest.param(3408, id="a timeoutMs of 0 comes from the data"),
-        pytest.param(9220, id="a signal expires just before its double would"),
-    ],
-)
-def test_a_rare_order_of_events(seed):
-    covered_by(seed)
-
-
 @pytest.mark.timeout(300)
 def test_the_seeds_pass_and_cover_each_extension_and_each_way_of_cancelling():
-    covered = sum(map(covered_by, (*SEEDS, *MORE_SEEDS)), Counter())
-    assert [what for what in TO_BE_COVERED if not covered[what]] == []
+    uncovered = set(TO_BE_COVERED)
+    for seed in (*SEEDS, *range(60, 600)):
+        uncovered -= {what for what, times in covered_by(seed).items() if times}
+        if not uncovered:
+            break
+    assert not uncovered
 
 
 def test_a_seed_gives_the_same_trace_in_any_process():

@@ -98,7 +98,7 @@ def test_after_100000_rounds_the_actor_is_no_larger_and_is_restored_from_its_hea
     """At a size for which the store, with one commit to each step, would take minutes."""
     body = f"<Until #u {{ when = {F} maxIterations = 100000 }} [ <Run #a {{ src = {F} }}> ]>"
     program = stored_program("r", revision_of(tmp_path, flow(body)).plan)
-    actor = RunActor("id", "uid", Header(), {"t.Flow": program}, Limits())
+    actor = RunActor("id", "uid", Header(), {("default", "t.Flow"): program}, Limits())
     actor.receive(Message("m", "run", "id", 0, Start("t.Flow"), "id"), 0)
     false, sizes = Answer(Value(b"false")), []
     for _ in range(2):

@@ -40,7 +40,7 @@ class Played:
     def __init__(self, folder, body, limits, **options):
         self.program = stored_program("r", load_bundle(folder, flow(body, **options))[0].revisions[0].plan)
         self.limits, self.parts = limits, {}
-        self.actor = RunActor("id", "uid", Header(), {"t.Flow": self.program}, limits)
+        self.actor = RunActor("id", "uid", Header(), {("default", "t.Flow"): self.program}, limits)
         self.first = self.tell(Start("t.Flow"))
 
     def tell(self, body, now=0, at=None):
@@ -66,7 +66,7 @@ class Played:
 
     def reload(self, now=0):
         header, parts = self.stored()
-        self.actor = RunActor("id", "uid", header, {"t.Flow": self.program}, self.limits)
+        self.actor = RunActor("id", "uid", header, {("default", "t.Flow"): self.program}, self.limits)
         self.actor.restore(self.program, parts)
         self.actor.settle(now)
         return self.commit(now)
@@ -210,7 +210,7 @@ def test_a_run_has_only_so_many_steps_under_way_but_a_granted_one_is_not_held_ba
 def test_a_death_counts_only_against_the_steps_that_had_been_started(play):
     def die():
         header, parts = run.stored()
-        run.actor = RunActor("id", "uid", header, {"t.Flow": run.program}, run.limits)
+        run.actor = RunActor("id", "uid", header, {("default", "t.Flow"): run.program}, run.limits)
         run.actor.restore(run.program, parts)
         run.actor.interrupted()
         run.commit(0)
