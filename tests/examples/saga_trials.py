@@ -38,7 +38,7 @@ FATAL = {
 class Trial:
     failure: str
     cancel: tuple | None = None  # a moment
-    crash: tuple | None = None  # ("before" or "after", which of this order's commits)
+    crash: tuple | None = None  # ("before" or "after", which of this order's moves, which commit of that)
 
     def __post_init__(self):
         self.script = (HARMLESS | FATAL)[self.failure]
@@ -211,8 +211,10 @@ class Trials:
     async def _crash_point(self, side, trials):
         for trial in trials:
             trial.has_unstored_effect = False
-            point = side, len(trial.commits)
-            trial.crash_points[point] = side, self._rests, trial.commits.count(self._rests)
+            # Counted within a move, so that a commit that a busy machine splits shifts no later point.
+            nth = trial.commits.count(self._rests)
+            point = side, len(set(trial.commits)), nth
+            trial.crash_points[point] = side, self._rests, nth
             if trial.crash == point:
                 trial.crashed = True
                 self._died.set()

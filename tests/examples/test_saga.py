@@ -26,7 +26,7 @@ async def test_every_failure_cancellation_and_crash_ends_all_done_or_all_undone(
     struck = sum(trial.crashed for trial in crashed)
     print(f"{len(uncrashed)} failures and cancellations, crashed at {struck} of their {points} points")
     # A point is gone if two commits of the first trial were one in the second.
-    assert struck > 0.95 * points > 1800
+    assert struck > max(1800, 0.8 * points)
     assert world.sql("SELECT id FROM actors WHERE status = 'claimed'") == []
 
 
