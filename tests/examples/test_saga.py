@@ -48,8 +48,11 @@ async def test_the_trials_catch_a_provider_that_ignores_keys(world):
     trials = await Trials(world).begin()
     answer = trials.books.answer
     trials.books.answer = lambda verb, key, request: answer(verb, object(), request)
-    [trial] = await trials.run([Trial("none", crash=("before", 2))])
-    assert trial.complaint and trial.ledger[:3] == ["reserve", "charge", "charge"]
+    [plain] = await trials.run([Trial("none")])
+    before_storing_the_charge = next(point for point in plain.crash_points if point[0] == "before")
+    [trial] = await trials.run([Trial("none", crash=before_storing_the_charge)])
+    assert trial.crashed and trial.complaint
+    assert trial.ledger[:3] == ["reserve", "charge", "charge"]
 
 
 async def test_the_trials_catch_a_provider_that_takes_a_request_after_its_undo(world):

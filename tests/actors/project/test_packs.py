@@ -22,6 +22,7 @@ from tests.actors.project.shop import (
     written,
 )
 from tests.support.nats import refusal
+from tests.support.xnl import write
 
 PACK = f"<DomainPack #t.Pack {META}>"
 JOB = workflow(), agent(), work(run("same"))
@@ -45,6 +46,17 @@ def test_the_same_files_anywhere_make_the_same_pack_of_what_it_includes_and_the_
     pack = json.loads(here)["pack"]
     assert here == there
     assert ([each["name"] for each in pack["definitions"]], len(pack["flows"])) == (["t.Doer"], 1)
+
+
+def test_a_pack_holds_no_secret_though_a_wildcard_includes_the_folder_that_has_them(tmp_path):
+    folder = written(tmp_path, PACK, workflow(), agent())
+    files = {".ctrlflow/secrets/default/token": "hunter2", ".env": "hunter2", "notes.txt": "harmless"}
+    greedy = work(run("same"), attributes='include = ["**/*"]')
+    write(folder, files | {"greedy.xnl": greedy})
+    pack = build_pack(load([folder]))
+    held = b"".join(content for flow in pack.flows for content in flow.files.values())
+    assert b"harmless" in held
+    assert b"hunter2" not in held + encode(pack)
 
 
 async def test_a_pack_imports_however_an_editor_has_laid_it_out_and_never_with_a_byte_changed(world):
