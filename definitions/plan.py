@@ -7,7 +7,8 @@ from typing import Literal
 
 import msgspec
 
-Profile = Literal["InstantCtrlFlow", "WorkCtrlFlow", "BPCtrlFlow", "AICtrlWorkflow"]
+Profile = Literal["InstantCtrlFlow", "WorkCtrlFlow", "BPCtrlFlow", "AICtrlWorkflow", "EagerDataFlow"]
+IN_MEMORY = ("InstantCtrlFlow", "EagerDataFlow")  # the profiles that live for one call
 
 DEFAULT_GRACE_MS = 30_000
 EFFECT = "effect://"  # in place of a file, for a capability that needs no code
@@ -158,6 +159,37 @@ class Restart(Statement, frozen=True):
     pass
 
 
+class RunBlock(Statement, frozen=True):
+    block: str  # a key of the plan's blocks
+
+
+class Port(Node, frozen=True, array_like=True):
+    node: str
+    name: str
+
+
+class GraphNode(Node, frozen=True):
+    """A TransformNode or a SinkNode has a Run, and a SubFlowNode a CallFlow. That has the node's id."""
+
+    statement: Run | CallFlow
+    inputs: dict[str, Port] = {}
+    wait_for: tuple[str, ...] = ()
+    outputs: tuple[str, ...] | None = None  # only a TransformNode declares them
+
+
+class Graph(Statement, frozen=True):
+    """The whole body of an EagerDataFlow. It has the EntryNode's id."""
+
+    input_ports: tuple[str, ...]
+    nodes: tuple[GraphNode, ...]
+    exit: str  # the ReturnNode's id
+    outputs: dict[str, Port] = {}
+    exit_waits_for: tuple[str, ...] = ()
+
+    def bodies(self) -> "tuple[Body, ...]":
+        return tuple((node.statement,) for node in self.nodes)
+
+
 class Delay(Statement, frozen=True):
     duration_ms: int | InputRef
 
@@ -222,6 +254,8 @@ Body = tuple[
     | ResourceAction
     | Return
     | Restart
+    | RunBlock
+    | Graph
     | Delay
     | Timer
     | ExternalJob
@@ -267,3 +301,4 @@ class Plan(Node, frozen=True):
     state: dict[str, StateField] = {}
     seed: dict[str, str] = {}  # field to JSON text
     resources: dict[str, str] = {}  # id to a key of the revision's files
+    blocks: dict[str, Body] = {}
