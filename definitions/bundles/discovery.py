@@ -64,6 +64,15 @@ class Finder:
         return folder.bundle(file, alone=True)
 
     def _walk(self, top: Path) -> Iterator[Bundle]:
+        for folder in self.folders(top):
+            yield from map(folder.bundle, (*folder.flow_files, *folder.standalone_files))
+            if not folder.entry:
+                self._warn_of_orphans(folder)
+                for file in folder.stray_files:
+                    report_stray(file, self._report)
+
+    def folders(self, top: Path) -> Iterator[Folder]:
+        """`top` and the user's own folders below it, each once."""
         pending = [top]
         # A link that leads back above the top would take in everything around it.
         seen = set(real(top).parents)
@@ -77,11 +86,7 @@ class Finder:
             except OSError as error:
                 report_unreadable(path, error, self._report, fatal=path == top)
                 continue
-            yield from map(folder.bundle, (*folder.flow_files, *folder.standalone_files))
-            if not folder.entry:
-                self._warn_of_orphans(folder)
-                for file in folder.stray_files:
-                    report_stray(file, self._report)
+            yield folder
             pending += reversed(list(_subfolders(folder)))
 
     def _warn_of_orphans(self, folder: Folder) -> None:

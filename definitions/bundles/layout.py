@@ -51,6 +51,7 @@ class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.subfolders: list[Path] = []
+        self.xnl_files: list[Path] = []  # of every sort
         self.flow_files: dict[Path, str | None] = {}  # each with the FQN that its head shows
         self.standalone_files: list[Path] = []
         self.domain_files: list[Path] = []
@@ -63,6 +64,7 @@ class Folder:
             if os.path.isdir(entry):
                 self.subfolders.append(path / entry.name)
             elif entry.name.lower().endswith(".xnl"):
+                self.xnl_files.append(path / entry.name)
                 self._sort(path / entry.name)
 
     @property

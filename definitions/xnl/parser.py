@@ -2,7 +2,7 @@
 
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
@@ -19,8 +19,19 @@ _JOINERS = "\u200c\u200d"  # part of ordinary words in Persian and in Indic scri
 _AFTER_STRING = " \t\n>]})=,:;<{[("
 
 
+class Parsed(NamedTuple):
+    source: Source
+    tree: Tree[Token]  # as it was written, for the formatter
+    elements: list[Element]
+
+
 def parse(file: str, content: bytes, limits: Limits, report: Report) -> list[Element] | None:
     """The top-level elements, or None if a mistake leaves the rest of the file unreadable."""
+    parsed = parse_with_tree(file, content, limits, report)
+    return parsed.elements if parsed else None
+
+
+def parse_with_tree(file: str, content: bytes, limits: Limits, report: Report) -> Parsed | None:
     if len(content) > limits.max_xnl_bytes:
         report.error(
             Source(file).at(),
@@ -41,7 +52,8 @@ def parse(file: str, content: bytes, limits: Limits, report: Report) -> list[Ele
         )
         return None
     try:
-        return Builder(source, report).document(_Reading(source, limits, report).tree())
+        tree = _Reading(source, limits, report).tree()
+        return Parsed(source, tree, Builder(source, report).document(tree))
     except Mistake as mistake:
         report.error(Place(source, mistake.offset), mistake.code, mistake.message, mistake.remedy)
         return None
