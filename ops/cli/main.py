@@ -17,6 +17,7 @@ from ctrlflow.ops.cli.parser import Answered, Table, parse
 # The words to type: where the command is, within this package, and what it does.
 COMMANDS: Table = {
     "check": ("check:check", "Find the problems in definitions, running no code"),
+    "fmt": ("fmt:fmt", "Lay XNL files out in one style, keeping their comments"),
     "run": ("run:run", "Deploy a flow, start it and show its progress"),
     "serve": ("serve:serve", "Deploy flows and serve them with workers, until stopped"),
     "worker": ("worker:worker", "Be one worker process, until stopped"),

@@ -1,0 +1,1 @@
+"""XNL text to the same text, laid out in one style."""
