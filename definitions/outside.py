@@ -2,11 +2,11 @@
 
 import difflib
 import re
-from typing import Any
 
 import msgspec
 
 from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.json_text import parse_json
 from ctrlflow.definitions.limits import LONGEST_TEXT, Limits, setting
 from ctrlflow.definitions.messages import Body, Cancel, Correlate, Signal, Start, claim_id
 from ctrlflow.definitions.outside_facts import read_fact
@@ -25,17 +25,6 @@ _OUTCOMES = ("Success", "Failure", "Cancelled")
 # Three percent-encoded characters for each byte must still fit NATS's control line of 4,096.
 _LONGEST_ID_BYTES = 1000
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
-
-
-def parse_json(text: bytes | str, what: str) -> Any:
-    try:
-        return msgspec.json.decode(text.decode("utf-8-sig") if isinstance(text, bytes) else text)
-    except RecursionError:
-        raise CtrlflowError("value-too-large", f"{what} is nested too deep. Flatten it.") from None
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise CtrlflowError(
-            "invalid-json", f"{what} cannot be read: {error}. Write JSON in UTF-8, with double quotes."
-        ) from None
 
 
 def check_id(id: object, limits: Limits) -> str:

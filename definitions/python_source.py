@@ -4,11 +4,13 @@ import ast
 import copy
 import functools
 import posixpath
+import unicodedata
 import warnings
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ctrlflow.definitions.python_imports import Import, enclosing_packages, resolve_import
+from ctrlflow.definitions.text import NotText, read_text
 
 
 class _Outline(NamedTuple):
@@ -24,7 +26,12 @@ def defines(source: bytes, name: str) -> bool:
     Raises SyntaxError if Python could not compile the source.
     """
     outline = _outline(source)
-    return outline.may_have_any_name or name in outline.names
+    return outline.may_have_any_name or as_compiled(name) in outline.names
+
+
+def as_compiled(name: str) -> str:
+    """Python normalizes identifiers, so `def µs` defines a name other than the one that was typed."""
+    return unicodedata.normalize("NFKC", name)
 
 
 def imported_files(file: str, source: bytes, bundle: str, exists: Callable[[str], bool]) -> Iterator[str]:
@@ -60,10 +67,8 @@ def _read(source: bytes) -> _Outline | SyntaxError:
             # The compiler refuses more than the parser does, such as `await` in a plain def.
             compile(source, "<source>", "exec", dont_inherit=True)
             tree = ast.parse(source)
-    except SyntaxError as error:
-        return error.with_traceback(None)
-    except ValueError as error:
-        return SyntaxError(str(error))
+    except (SyntaxError, ValueError) as error:
+        return _blame(source, error)
     except (RecursionError, MemoryError):
         return SyntaxError("the code is nested too deeply for Python to compile")
     nodes = list(ast.walk(tree))
@@ -75,6 +80,16 @@ def _read(source: bytes) -> _Outline | SyntaxError:
         tuple(dict.fromkeys(wanted for node in nodes for wanted in _imports(node))),
         tuple(name for node in nodes for name in _exported(node)),
     )
+
+
+def _blame(source: bytes, error: SyntaxError | ValueError) -> SyntaxError:
+    """Python's own words for a file in another encoding give neither the line nor the remedy."""
+    if b"\0" in source or "'utf-8' codec" in str(error):
+        try:
+            read_text(source)
+        except NotText as found:
+            return SyntaxError(f"it {found.cause}. {found.remedy[:-1]}", ("", found.line, found.column, ""))
+    return error.with_traceback(None) if isinstance(error, SyntaxError) else SyntaxError(str(error))
 
 
 def _top_level_names(tree: ast.Module) -> Iterator[str]:

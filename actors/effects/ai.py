@@ -11,6 +11,7 @@ from ctrlflow.actors.effects.outfit import Outfit, Roots
 from ctrlflow.actors.effects.sites import digest
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.revision import Revision
+from ctrlflow.definitions.text import read_text
 from ctrlflow.definitions.values import decode, to_value
 
 # Awaitable in an `async def`; in a plain one, it has blocked and is the result.
@@ -29,7 +30,7 @@ class Resources(Mapping[str, str]):
     def __getitem__(self, id: str) -> str:
         content = self._revision.files[self._revision.plan.resources[id]]
         self._used[id] = hashlib.sha256(content).hexdigest()
-        return content.decode("utf-8-sig").replace("\r\n", "\n")
+        return read_text(content)
 
     def __contains__(self, id: object) -> bool:
         return id in self._revision.plan.resources

@@ -2,11 +2,13 @@
 
 import posixpath
 import re
+from pathlib import Path
 
 from ctrlflow.definitions import python_source
 from ctrlflow.definitions.bundles.freezing import MAX_PATH_LENGTH, Freezer
 from ctrlflow.definitions.checking.reading import Reader
 from ctrlflow.definitions.diagnostics import Place, Report, Source, shorten
+from ctrlflow.definitions.lookalikes import lookalike_remedy
 from ctrlflow.definitions.plan import Code
 
 _EXAMPLE = '"vfs://./steps.py#name"'
@@ -67,6 +69,7 @@ class CodeChecker:
             origin = "the workspace's root, which --workspace sets" if root == "@" else "the bundle's root"
             message = f"There is no file {self._freezer.shown(key)}"
             remedy = f"Create it, or correct the path. It starts from {origin}."
+            remedy = lookalike_remedy(Path(self._freezer.shown(key))) or remedy
             self._report.error(place, "vfs-ref-missing", message, remedy)
         elif suffix in _JAVASCRIPT:
             self._report.unavailable(place, f"{suffix} code", "Write the function in a .py file.")

@@ -1,10 +1,13 @@
 """An AICtrlWorkflow's Resources: the text files that are frozen with it for its code to read."""
 
 import re
+from pathlib import Path
 
 from ctrlflow.definitions.bundles.freezing import MAX_PATH_LENGTH, Freezer
 from ctrlflow.definitions.checking.reading import Reader
 from ctrlflow.definitions.diagnostics import shorten
+from ctrlflow.definitions.lookalikes import lookalike_remedy
+from ctrlflow.definitions.text import NotText, read_text
 
 _EXAMPLE = '"vfs://./prompt.md"'
 _REFERENCE = re.compile(rf"vfs://([.@])/([^\x00]{{1,{MAX_PATH_LENGTH}}})")
@@ -34,11 +37,13 @@ def _freeze(reader: Reader, freezer: Freezer) -> str | None:
     key = freezer.locate(parts[2], place, in_workspace=parts[1] == "@")
     if key and not freezer.exists(key):
         message = f"There is no file {freezer.shown(key)}"
-        report.error(place, "vfs-ref-missing", message, "Create it, or correct the path.")
+        remedy = lookalike_remedy(Path(freezer.shown(key))) or "Create it, or correct the path."
+        report.error(place, "vfs-ref-missing", message, remedy)
     elif key:
         try:
-            (freezer.add(key, place) or b"").decode()
-        except UnicodeDecodeError:
-            remedy = "Save it as UTF-8. To freeze a file that is not text, name it in the root's include."
-            report.error(place, "invalid-resource", f"{freezer.shown(key)} is not UTF-8 text", remedy)
+            read_text(freezer.add(key, place) or b"")
+        except NotText as error:
+            message = f"Line {error.line} of {freezer.shown(key)} {error.cause}"
+            remedy = f"{error.remedy} To freeze a file that is not text, name it in the root's include."
+            report.error(place, "invalid-resource", message, remedy)
     return key

@@ -9,8 +9,8 @@ import msgspec
 from ctrlflow.definitions.automation import Automation
 from ctrlflow.definitions.bundles.layout import read
 from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.json_text import parse_json
 from ctrlflow.definitions.limits import Limits, setting
-from ctrlflow.definitions.outside import parse_json
 from ctrlflow.definitions.revision import Revision
 from ctrlflow.definitions.workforce.definitions import Definition
 
@@ -56,9 +56,11 @@ def read_pack(file: Path, limits: Limits) -> PackFile:
     check_size(len(content) if len(content) > most else 0, limits)
     try:
         return msgspec.convert(parse_json(content, str(file)), PackFile)
-    except (CtrlflowError, msgspec.ValidationError):
-        message = f"{file} is no pack, or is cut short. Give a file that `ctrlflow pack build` has written."
-        raise CtrlflowError("invalid-pack", message) from None
+    except CtrlflowError as error:
+        message = f"{error.message} A pack is a file as `ctrlflow pack build` has written it."
+    except msgspec.ValidationError:
+        message = f"{file} is no pack. Give a file that `ctrlflow pack build` has written."
+    raise CtrlflowError("invalid-pack", message)
 
 
 def unseal(file: PackFile) -> Pack:

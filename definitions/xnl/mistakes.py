@@ -1,11 +1,11 @@
 """Turns the point where the parser stopped into what the author should write."""
 
 import re
-import unicodedata
 
 from lark import Token
 
 from ctrlflow.definitions.diagnostics import Place, Source, shorten
+from ctrlflow.definitions.text import TYPOGRAPHIC_QUOTES, name_of
 from ctrlflow.definitions.xnl.literals import Mistake
 
 CLOSERS = {"OPEN": ">", "LBRACE": "}", "LSQB": "]", "LPAR": ")"}
@@ -24,11 +24,10 @@ _STRAYS = {
     r"<[?!]": ("XNL has no declarations", "Remove this, and begin with the root element."),
     r"<": ("< is not followed by a tag", "Write the tag straight after it, as in <Run."),
     r"[\"']": ("This string is never closed", "End it with the same quote that it begins with."),
-    r"[“”‘’„«»]": ("This is a typographic quote", "Write a straight \" or '."),
+    f"[{TYPOGRAPHIC_QUOTES}]": ("This is a typographic quote", "Write a straight \" or '."),
     r"\?[^\s<>?]*>": ("This text is never closed", "End ?> with </?>, and ?MARK> with </?MARK>."),
     r"//|/\*|#\s": _COMMENT,
     r"#": ("# is not followed by an id", "Begin an id with a letter or _, as in #step-1."),
-    r"\x00": ("The file holds a NUL byte, as UTF-16 text does", "Save it as UTF-8."),
 }
 
 
@@ -42,10 +41,8 @@ def stray(source: Source, offset: int) -> Mistake:
         if re.compile(pattern).match(source.text, offset):
             return Mistake(offset, message, remedy)
     character = source.text[offset]
-    name = f"U+{ord(character):04X} {unicodedata.name(character, '')}".strip()
-    return Mistake(
-        offset, f"{character!r} ({name}) cannot stand here", "Remove it, or quote the text that holds it."
-    )
+    message = f"{character!r} ({name_of(character)}) cannot stand here"
+    return Mistake(offset, message, "Remove it, or quote the text that holds it.")
 
 
 def runaway_string(token: Token) -> Mistake:

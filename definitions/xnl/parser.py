@@ -8,6 +8,7 @@ from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
 from ctrlflow.definitions.diagnostics import Place, Report, Source
 from ctrlflow.definitions.limits import Limits, setting
+from ctrlflow.definitions.text import NotText, read_text
 from ctrlflow.definitions.xnl import mistakes
 from ctrlflow.definitions.xnl.builder import Builder
 from ctrlflow.definitions.xnl.literals import Mistake
@@ -41,15 +42,10 @@ def parse_with_tree(file: str, content: bytes, limits: Limits, report: Report) -
         )
         return None
     try:
-        source = Source(file, content.decode("utf-8-sig"))
-    except UnicodeDecodeError as error:
-        before = Source(file, error.object[: error.start].decode())
-        report.error(
-            Place(Source(file, error.object.decode(errors="replace")), len(before.text)),
-            "parse-error",
-            f"The file is not UTF-8: the byte 0x{error.object[error.start]:02X} cannot stand here",
-            "Save it as UTF-8.",
-        )
+        source = Source(file, read_text(content))
+    except NotText as error:
+        place = Source(file, content.decode("utf-8-sig", errors="replace")).at(error.line, error.column)
+        report.error(place, "parse-error", f"The file {error.cause}", error.remedy)
         return None
     try:
         tree = _Reading(source, limits, report).tree()

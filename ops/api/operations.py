@@ -9,7 +9,7 @@ import structlog
 
 from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.definitions.errors import CtrlflowError
-from ctrlflow.definitions.outside import parse_json
+from ctrlflow.definitions.json_text import parse_json
 from ctrlflow.definitions.task_operations import OPERATIONS
 from ctrlflow.definitions.values import encode
 from ctrlflow.ops.api import requests

@@ -8,9 +8,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from ctrlflow.definitions.environment import read_variable
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.limits import Limits, setting
 from ctrlflow.definitions.projects import DEFAULT
+from ctrlflow.definitions.text import SAVE_AS_UTF_8
 from ctrlflow.ops.cli.command import Argument, WrongUsage
 
 if TYPE_CHECKING:
@@ -30,7 +32,7 @@ def text(given: str) -> str:
 
 def filled(given: str) -> str:
     """An unset shell variable must not quietly choose the default, or the current folder."""
-    if not given:
+    if not given.strip():
         raise ArgumentTypeError("it is empty. Give a value")
     return given
 
@@ -119,7 +121,7 @@ PAGE = (
 
 
 def project_of(given: Namespace) -> str:
-    return os.environ.get("CTRLFLOW_PROJECT") or DEFAULT if given.project is None else str(given.project)
+    return read_variable("CTRLFLOW_PROJECT") or DEFAULT if given.project is None else str(given.project)
 
 
 def options_of(given: Namespace) -> "Options":
@@ -138,7 +140,7 @@ def settings_of(given: Namespace) -> "Settings":
 
 def read_json(option: str, given: str | None, limits: Limits, default: object = None) -> Any:
     """An option's value, which is JSON text, @file, or - for stdin."""
-    from ctrlflow.definitions.outside import parse_json
+    from ctrlflow.definitions.json_text import parse_json
 
     if given is None:
         return default
@@ -150,7 +152,7 @@ def read_json(option: str, given: str | None, limits: Limits, default: object = 
             if given == "-":
                 content = sys.stdin.buffer.read(most + 1)
             else:
-                with Path(given[1:]).expanduser().open("rb") as file:
+                with open(os.path.expanduser(given[1:]), "rb") as file:
                     content = file.read(most + 1)
         except OSError as error:
             raise WrongUsage(f"Cannot read {source}: {error.strerror}. Check the path.") from None
@@ -165,5 +167,9 @@ def read_json(option: str, given: str | None, limits: Limits, default: object = 
     except CtrlflowError as error:
         if error.code != "invalid-json":
             raise
-        hint = f" To read that file, write @{given}." if content is given and os.path.isfile(given) else ""
-        raise WrongUsage(error.message + hint, error.code) from None
+        message = error.message
+        if content is given and os.path.isfile(given):
+            message = f"{option} is a file's name, which is not JSON. To read that file, write @{given}."
+        elif content is not given and SAVE_AS_UTF_8[:-1] in message:
+            message += " Windows PowerShell's > writes UTF-16: use Set-Content -Encoding utf8."
+        raise WrongUsage(message, error.code) from None

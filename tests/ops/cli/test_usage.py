@@ -25,6 +25,7 @@ MANUAL = Path(__file__).parents[3] / "docs/commands.md"
         (["signal", "r"], "usage", "KIND, KEY"),
         (["start", "f", "--inptu", "1"], "usage", "Did you mean --input?"),
         (["start", "f", "--input", "@absent.json"], "usage", "No such file"),
+        (["start", "f", "--input", "@~nobody-at-all/in.json"], "usage", "No such file"),
         (["start", "f", "--input", "NaN"], "invalid-json", "--input cannot be read"),
         (["start", "f", "--input", '"\udcff"'], "invalid-json", "--input cannot be read"),
         (["status", "\udcff"], "usage", "not UTF-8"),
@@ -72,6 +73,13 @@ async def test_json_comes_from_a_file_as_saved_or_from_stdin(embedded, flows, tm
     assert (await embedded("run", flows / "Echo", "--input", "null")).json["output"] is None
     assert (await embedded("run", flows / "Echo")).json["output"] == {}
     assert (await embedded("run", flows / "Echo", "--input", "@/dev/zero")).refusal == (1, "value-too-large")
+
+
+async def test_a_file_that_powershell_has_written_is_refused_with_the_remedy(embedded, tmp_path):
+    (tmp_path / "in.json").write_text("{}", "utf-16")
+    for words in (["start", "f", "--input", "@in.json"], ["pack", "import", "in.json"]):
+        assert "in.json cannot be read: it is not UTF-8" in (await embedded.text(*words)).stderr
+    assert "Set-Content" in (await embedded.text("start", "f", "--input", "@in.json")).stderr
 
 
 async def test_an_option_beats_its_variable_which_beats_the_default(flows, tmp_path, monkeypatch):
