@@ -1,14 +1,15 @@
 """Every size, nesting and count that ctrlflow refuses to go past."""
 
-import os
 from collections.abc import Mapping
 
 import msgspec
 
+from ctrlflow.definitions.environment import read_variable, variable
 from ctrlflow.definitions.errors import CtrlflowError
 
 MIB = 1024 * 1024
 LONGEST_TEXT = 4096  # characters in a message's text fields, such as a signal's key
+_MOST_DIGITS = 18  # of a limit, which must fit the store's integers
 
 
 class Limits(msgspec.Struct, frozen=True):
@@ -50,13 +51,13 @@ class Limits(msgspec.Struct, frozen=True):
 
 def setting(limit: str) -> str:
     """The environment variable that sets a limit, for messages that name the remedy."""
-    return f"CTRLFLOW_{limit.upper()}"
+    return variable(limit)
 
 
 def read_limits(overrides: Mapping[str, int] | None = None) -> Limits:
     """The defaults, under the environment, under `overrides`."""
     names = Limits.__struct_fields__
-    given: dict[str, object] = {n: os.environ[setting(n)] for n in names if setting(n) in os.environ}
+    given: dict[str, object] = {name: text for name in names if (text := read_variable(setting(name)))}
     given.update(overrides or {})
     chosen = {}
     for name, value in given.items():
@@ -64,9 +65,11 @@ def read_limits(overrides: Mapping[str, int] | None = None) -> Limits:
             raise CtrlflowError(
                 "invalid-setting", f"There is no limit {name}. Use one of {', '.join(names)}."
             )
-        if not str(value).strip().isdecimal() or int(str(value)) < 1:
+        if not str(value).strip().isdecimal() or len(str(value)) > _MOST_DIGITS or int(str(value)) < 1:
             raise CtrlflowError(
-                "invalid-setting", f"{setting(name)} is {value!r}. Give a whole number above 0."
+                "invalid-setting",
+                f"{setting(name)} is {value!r}. Give a whole number above 0, "
+                f"of up to {_MOST_DIGITS} digits with no unit or separator.",
             )
         chosen[name] = int(str(value))
     return Limits(**chosen)

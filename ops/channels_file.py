@@ -1,6 +1,5 @@
 """The host's outside channels, from a TOML file. Their addresses go nowhere but to the adapter."""
 
-import os
 import re
 import tomllib
 from collections.abc import Mapping
@@ -12,10 +11,14 @@ from typing import Annotated, NoReturn
 import msgspec
 
 from ctrlflow.definitions.capabilities import LONGEST_NAME, Name, recipient_account
+from ctrlflow.definitions.environment import read_variable
 from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.lookalikes import lookalike_remedy
+from ctrlflow.definitions.text import TYPOGRAPHIC_QUOTES, NotText, name_of, read_text
 from ctrlflow.ports.channel import Channel, Channels, Policy
 
 _EXAMPLE = '[ana-mail] and under it url = "mailtos://…" and recipients = ["user:ana"]'
+_PLACE = re.compile(r"\(at line (\d+), column (\d+)\)$")
 _VARIABLE = re.compile(r"[A-Za-z_]\w*")
 
 
@@ -37,6 +40,8 @@ class _NoChannels:
 
 def open_channels(file: Path, required: bool, stack: ExitStack) -> Channels | None:
     if not (required or file.exists()):
+        if file.parent.is_dir() and (remedy := lookalike_remedy(file)):
+            raise CtrlflowError("invalid-setting", f"There is no {file}, but a file like it. {remedy}")
         return None
     if not (entries := _read(file)):
         return _NoChannels()
@@ -59,14 +64,16 @@ def open_channels(file: Path, required: bool, stack: ExitStack) -> Channels | No
 
 def _read(file: Path) -> dict[str, _Entry]:
     try:
-        tables = tomllib.loads(file.read_text("utf-8-sig"))
+        tables = tomllib.loads(text := read_text(file.read_bytes()))
     except OSError as error:
         raise CtrlflowError(
             "invalid-setting", f"Cannot read {file}: {error.strerror}. Check --channels."
         ) from None
-    except ValueError as error:
+    except NotText as error:
+        raise CtrlflowError("invalid-setting", error.told_of(str(file))) from None
+    except (ValueError, RecursionError) as error:
         raise CtrlflowError(
-            "invalid-setting", f"{file} is not TOML in UTF-8: {error}. Write {_EXAMPLE}."
+            "invalid-setting", f"{file} is not TOML: {error}. {_remedy_at(text, str(error))}."
         ) from None
     entries = {}
     for name, table in tables.items():
@@ -77,6 +84,17 @@ def _read(file: Path) -> dict[str, _Entry]:
             remedy = "Use ask, resend or skip" if "$.on_unknown" in str(error) else f"Write {_EXAMPLE}"
             raise _invalid(name, file, f"is not valid: {error}. {remedy}") from None
     return entries
+
+
+def _remedy_at(text: str, error: str) -> str:
+    """tomllib says only "Invalid value" of a character that looks right."""
+    if place := _PLACE.search(error):
+        found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if found and found in TYPOGRAPHIC_QUOTES:
+            return 'That is a typographic quote. Write a straight "'
+        if not found.isascii():
+            return f"That is {name_of(found)}. Remove it, or quote the name or value that holds it"
+    return f"Write {_EXAMPLE}"
 
 
 def _check_name(name: str, file: Path) -> None:
@@ -97,7 +115,7 @@ def _url(name: str, entry: _Entry, file: Path) -> str:
         raise _invalid(
             name, file, "has a url_env that is not the name of a variable. Give one such as DESK_URL"
         )
-    if url := entry.url or os.environ.get(entry.url_env or ""):
+    if url := read_variable(entry.url_env) if entry.url_env else entry.url:
         return url
     raise _invalid(name, file, f"has an empty address. Set {entry.url_env or 'its url'}")
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TypedDict
@@ -9,12 +10,15 @@ from typing import TypedDict
 import msgspec
 
 from ctrlflow.actors.host.membership import Timing
+from ctrlflow.definitions.environment import read_value, read_variable, variable
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.limits import Limits, read_limits
 from ctrlflow.definitions.subjects import Subjects
 from ctrlflow.ports.brokers.access import NatsAccess
 
 PathLike = str | os.PathLike[str]
+
+_UNEXPANDED = re.compile(r"\$\{?[A-Za-z_]\w*\}?|%[A-Za-z_]\w*%")
 
 
 class Options(TypedDict, total=False):
@@ -65,17 +69,35 @@ class Settings(msgspec.Struct, frozen=True):
     ai: AiSettings
 
 
+def expand(path: str, place: str) -> Path:
+    """What no shell has expanded would otherwise become a folder called ~ana or $HOME."""
+    if unexpanded := _UNEXPANDED.match(path):
+        cause = f"begins with {unexpanded[0]}, which nothing has expanded"
+    else:
+        try:
+            return Path(path).expanduser()
+        except RuntimeError:
+            cause = f"begins with {Path(path).parts[0]}, which is nobody's home folder"
+    raise CtrlflowError("invalid-setting", f"{place} {cause}. Write the whole path, or begin it with ~/.")
+
+
 def read_settings(options: Options) -> Settings:
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"There is no option {min(unknown)!r}. Use {', '.join(Options.__annotations__)}.")
 
+    def place(name: str) -> str:
+        return variable(name) if options.get(name) is None else f"The option {name.replace('_', '-')}"
+
     def text(name: str) -> str | None:
         given = options.get(name)
-        return os.environ.get(f"CTRLFLOW_{name.upper()}") or None if given is None else str(given)
+        if given is None:
+            return read_variable(variable(name))
+        # As its variable is read, since that is how `serve` passes it to its workers.
+        return read_value(given, place(name)) or None if isinstance(given, str) else str(given)
 
     def path(name: str) -> Path | None:
         given = text(name)
-        return Path(given).expanduser().absolute() if given else None
+        return expand(given, place(name)).absolute() if given else None
 
     def seconds(name: str, default: float, least: float) -> float:
         given = text(name)
@@ -85,7 +107,8 @@ def read_settings(options: Options) -> Settings:
             number = math.nan
         if not least <= number <= 86400:
             raise CtrlflowError(
-                "invalid-setting", f"The {name} is {given!r}. Give from {least:g} to 86400 seconds."
+                "invalid-setting",
+                f"{place(name)} is {given!r}. Give from {least:g} to 86400 seconds, as in 20 or 1.5.",
             )
         return number
 

@@ -27,7 +27,7 @@ from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.ops.isolation.pool import Isolation
 from ctrlflow.ops.nats_server import own_streams_folder
 from ctrlflow.ops.outfitting import outfit_for, with_default_roots
-from ctrlflow.ops.settings import Settings
+from ctrlflow.ops.settings import Settings, expand
 from ctrlflow.ports.broker import Broker, Owner
 from ctrlflow.ports.brokers.memory import MemoryBroker
 from ctrlflow.ports.clock import Clock, SystemClock
@@ -53,9 +53,9 @@ def sqlite_path(settings: Settings) -> Path | None:
         if _MEANT_FOR_POSTGRES.search(settings.store):  # a file of that name would be a store of its own
             message = "The store is no URL. Write it as postgresql://USER:PASSWORD@HOST:5432/DATABASE."
             raise CtrlflowError("invalid-setting", message)
-        return Path(os.path.expanduser(settings.store))
+        return expand(settings.store, "The store")
     if scheme == "sqlite":
-        return Path(rest.removeprefix("/"))
+        return expand(rest.removeprefix("/"), "The store")
     if scheme in ("postgresql", "postgres"):
         return None
     raise CtrlflowError(

@@ -1,8 +1,8 @@
 """`fact publish`."""
 
-import os
 from argparse import Namespace
 
+from ctrlflow.definitions.environment import read_variable
 from ctrlflow.definitions.fact_types import matches
 from ctrlflow.definitions.firings import NOT_OURS
 from ctrlflow.definitions.projects import ATTRIBUTE, project_of, read_name
@@ -42,7 +42,7 @@ async def publish(given: Namespace, out: Output) -> int:
     typed = {
         name: value for name in ("id", "source", "subject") if (value := getattr(given, name)) is not None
     }
-    project = given.project or os.environ.get("CTRLFLOW_PROJECT")
+    project = given.project or read_variable("CTRLFLOW_PROJECT")
     async with connect_to_existing(settings, out) as calls:
         typed |= {ATTRIBUTE: read_name(project, "Project")} if project else {}
         fact = await calls.publish(given.type, event | typed)

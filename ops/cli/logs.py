@@ -1,18 +1,18 @@
 """Logs go to stderr: as lines for people, or with --json as one JSON object to a line."""
 
 import logging
-import os
 
 import structlog
 from structlog.typing import EventDict
 
+from ctrlflow.definitions.environment import read_variable
 from ctrlflow.ops.cli.command import WrongUsage
 from ctrlflow.ops.cli.options import LOG_LEVELS
 from ctrlflow.ops.cli.output import Output, one_line
 
 
 def log_to(out: Output, level: str | None) -> None:
-    level = level or os.environ.get("CTRLFLOW_LOG_LEVEL") or "info"
+    level = level or (read_variable("CTRLFLOW_LOG_LEVEL") or "info").lower()
     if level not in LOG_LEVELS:
         raise WrongUsage(f"CTRLFLOW_LOG_LEVEL is {level!r}. Use {', '.join(LOG_LEVELS)}.", "invalid-setting")
     structlog.configure(

@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack
 
 from msgspec.structs import replace
 
+from ctrlflow.definitions.environment import read_variable
 from ctrlflow.ops.api.calls import connect
 from ctrlflow.ops.cli.command import FINE, Argument, WrongUsage, command
 from ctrlflow.ops.cli.deploy import deployed_lines, load_with_warnings
@@ -39,9 +40,9 @@ async def serve(given: Namespace, out: Output) -> int:
         raise WrongUsage(
             "The NATS credentials and TLS options are for a server that --nats names. Give that."
         )
-    listen = given.listen or os.environ.get("CTRLFLOW_LISTEN") or None
+    listen = given.listen or read_variable("CTRLFLOW_LISTEN")
     try:
-        count = given.workers or _read_workers(os.environ.get("CTRLFLOW_WORKERS") or "1")
+        count = given.workers or _read_workers(read_variable("CTRLFLOW_WORKERS") or "1")
     except ArgumentTypeError as error:
         raise WrongUsage(f"CTRLFLOW_WORKERS: {error}.", "invalid-setting") from None
     # By the environment, since anyone on the machine can read a command line.

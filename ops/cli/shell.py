@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ctrlflow.definitions.environment import read_variable, variable
 from ctrlflow.ops.cli.output import Output, one_line
 
 _FOR_NATS = ("nats", "prefix", "nats_creds", "nats_nkey", "tls_ca", "tls_cert", "tls_key")
@@ -57,7 +58,7 @@ def _flag(name: str, value: str | None) -> Sequence[str]:
 
 def _reach(given: Namespace) -> dict[str, str | None]:
     def inherited(name: str) -> str | None:
-        return os.environ.get(f"CTRLFLOW_{name.upper()}") or None
+        return read_variable(variable(name))
 
     def shown(name: str) -> str | None:
         value = inherited(name)

@@ -22,7 +22,7 @@ def read(folder, text):
 
 
 def test_a_file_from_windows_with_comments_and_an_address_from_the_environment(tmp_path, monkeypatch):
-    monkeypatch.setenv("DESK_URL", f"{URL}\n")
+    monkeypatch.setenv("DESK_URL", f'"{URL}"\r')
     text = """\ufeff# Who hears of what
         [ana-mail]
         url = "mailto://127.0.0.1?from=flows@example.com&to=ana@example.com,bo@example.com"
@@ -39,6 +39,13 @@ def test_a_file_from_windows_with_comments_and_an_address_from_the_environment(t
     }
 
 
+@pytest.mark.parametrize("name", ["Channels.toml", "channels.toml.txt"])
+def test_a_file_with_nearly_the_default_name_is_not_passed_over(tmp_path, name):
+    (tmp_path / name).touch()
+    with ExitStack() as stack, pytest.raises(CtrlflowError, match=f"Rename {name} to channels.toml"):
+        open_channels(tmp_path / "channels.toml", False, stack)
+
+
 async def test_the_default_file_may_be_missing_or_empty_but_one_that_is_named_must_be_there(tmp_path):
     with ExitStack() as stack:
         assert open_channels(tmp_path / "none.toml", False, stack) is None
@@ -52,7 +59,10 @@ async def test_the_default_file_may_be_missing_or_empty_but_one_that_is_named_mu
     ("text", "said"),
     [
         (f"[a]\nurl = {URL}\n{TO}", "line 2"),
-        (f'[a]\nurl = "{URL}"\n{TO}'.encode("utf-16"), "not TOML in UTF-8"),
+        (f'[a]\nurl = "{URL}"\n{TO}'.encode("utf-16"), "Save it as UTF-8"),
+        (f'[a]\nurl = "{URL}"\n{TO}\n\x1a', "Ctrl-Z"),
+        (f"[a]\nurl = “{URL}”\n{TO}", "typographic quote"),
+        (f'[a]\nurl =\u00a0"{URL}"\n{TO}', "NO-BREAK SPACE"),
         (f'[a]\nurl = "{URL}"\n{TO}\n[a]', "twice"),
         (f'url = "{URL}"\n{TO}', "Expected `object`"),
         (f'[channels.a]\nurl = "{URL}"\n{TO}', "unknown field `a`"),

@@ -157,7 +157,8 @@ def _find(pattern: re.Pattern[str], path: Path, what: str) -> str:
         ) from None
     if not found:
         raise CtrlflowError(
-            "invalid-setting", f"{path} holds no {what}. Give the file as nsc or nk wrote it."
+            "invalid-setting",
+            f"{path} holds no {what} in UTF-8. Give the file as nsc or nk wrote it, not saved as UTF-16.",
         )
     return found[0]
 
@@ -176,6 +177,7 @@ def _tls(access: NatsAccess) -> dict[str, Any]:
             context.load_cert_chain(access.tls_cert, access.tls_key, password="")
     except OSError as error:
         raise CtrlflowError(
-            "invalid-setting", f"Cannot load {files} for TLS: {error.strerror}. Give unencrypted PEM files."
+            "invalid-setting",
+            f"Cannot load {files} for TLS: {error.strerror}. Give unencrypted PEM files, not in UTF-16.",
         ) from None
     return {"tls": context}

@@ -71,9 +71,9 @@ async def test_a_wrong_setting_is_refused_without_being_shown(cli, tmp_path, mon
             ({"URL": ""}, "CTRLFLOW_AI_URL"),
             ({"URL": server.url.removeprefix("http://")}, "URL"),
             ({"URL": server.url.replace("/v1", "x/v1")}, "URL"),
-            ({"URL": f"{server.url}\r"}, "URL"),
+            ({"URL": f"{server.url}\rx"}, "URL"),
             ({"API_KEY": f"{KEY}\n{KEY}"}, "CTRLFLOW_AI_API_KEY"),
-            ({"TIMEOUT": "soon"}, "ai_timeout"),
+            ({"TIMEOUT": "soon"}, "CTRLFLOW_AI_TIMEOUT"),
         ]:
             with monkeypatch.context() as environment:
                 for name, value in (fine | wrong).items():

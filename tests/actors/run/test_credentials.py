@@ -30,7 +30,7 @@ from tests.actors.project.shop import (
 from tests.support.xnl import write
 
 CORE = "".join(random.Random(1).choices(string.ascii_letters, k=40))
-SECRET = f'é"/{CORE} '
+SECRET = f'é"/{CORE}'
 KEY = resource_type("t.Key", "credential = true")
 STATE = '<StateDef #s { note = "string?" }> <StateSeed #s { }>'
 CODE = """
