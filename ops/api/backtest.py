@@ -12,6 +12,7 @@ from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.fact_types import OURS, OWN_TYPES, matcher, matches
 from ctrlflow.definitions.facts import read_envelope
 from ctrlflow.definitions.firings import TICK, cause_of, judge, own_firing_id, shown_effect, tick
+from ctrlflow.definitions.frozen import check_frozen
 from ctrlflow.definitions.messages import Cause
 from ctrlflow.definitions.projects import ATTRIBUTE, audience, project_of
 from ctrlflow.ops.api import requests
@@ -34,6 +35,8 @@ class Backtest:
         """Verdicts with one `firing` are one occurrence, of which only the first would fire."""
         if (request.name is None) == (request.automation is None):
             raise CtrlflowError("invalid-request", "Give a backtest either a name or an automation.")
+        if request.automation:
+            check_frozen([request.automation], self._around.limits, "invalid-request")
         automation = request.automation or automation_of(await find_binding(request.name or "", self._store))
         cursor, events = None, await read_events(project_of(automation.name), self._store)
         if request.fact is not None:

@@ -10,6 +10,7 @@ from ctrlflow.actors.host.batch import mailbox_notice, message_row
 from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.actors.run.catalog import TRUSTED_S
 from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.frozen import Frozen, check_frozen
 from ctrlflow.definitions.limits import setting
 from ctrlflow.definitions.messages import Message, Rebind
 from ctrlflow.definitions.projects import project_of, qualified
@@ -33,6 +34,8 @@ class Deployment:
         self._store = around.store
 
     async def deploy(self, request: requests.Deploy) -> object:
+        frozen: list[Frozen] = [*request.revisions, *request.automations, *request.definitions]
+        check_frozen(frozen, self._around.limits, "invalid-request")
         access = await Authority(self._store).admit(request.project, None)
         return await self.adopt(access, request, Adopt(request.definitions))
 

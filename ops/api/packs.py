@@ -7,6 +7,7 @@ from ctrlflow.actors.host.surroundings import Surroundings
 from ctrlflow.definitions.diagnostics import shorten
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.facts import timestamp
+from ctrlflow.definitions.frozen import Frozen, check_frozen
 from ctrlflow.definitions.projects import qualified
 from ctrlflow.definitions.values import encode
 from ctrlflow.definitions.workforce.messages import Adopt, PackRef
@@ -45,6 +46,8 @@ class Packs:
         if request.sha256 is not None and request.sha256.strip().lower() != file.sha256:
             message = f"The pack's hash is {file.sha256}, and not the one that was given. Get the right file."
             raise CtrlflowError("pack-hash-mismatch", message)
+        frozen: list[Frozen] = [*pack.flows, *pack.automations, *pack.definitions]
+        check_frozen(frozen, self._around.limits, "invalid-pack")
         while not (imported := await (draft := Draft(self._store)).get(PACK, file.sha256, _Imported)):
             now = timestamp(self._around.clock.now())
             imported = _Imported(pack.name, pack.version, file.sha256, now, pack.contents())
