@@ -1,11 +1,13 @@
 """Settings' values, less what an env file, Docker or cmd.exe leaves around them."""
 
+import codecs
 import os
 import re
 
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.text import TYPOGRAPHIC_QUOTES, name_of
 
+_BOM = os.fsdecode(codecs.BOM_UTF8)  # as the environment has it, in a locale that may not be UTF-8
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _COMMENT = re.compile(r"\s#\s")
 
@@ -17,7 +19,7 @@ def variable(setting: str) -> str:
 def read_variable(name: str) -> str | None:
     """None if it is unset or empty."""
     # An env file's BOM becomes part of its first name, and `set NAME = value` keeps the blank.
-    for spelling in (name, f"\ufeff{name}", f"{name} "):
+    for spelling in (name, f"{_BOM}{name}", f"{name} "):
         if value := read_value(os.environ.get(spelling, ""), name):
             return value
     return None
@@ -28,7 +30,9 @@ def read_value(given: str, place: str) -> str:
     value = _bare(given)
     if len(value) > 1 and value[0] == value[-1] and value[0] in "\"'":
         value = _bare(value[1:-1])
-    if _COMMENT.search(value):
+    if not _is_utf_8(value):
+        cause = "is not UTF-8, as in an env file that was saved as ANSI. Save it as UTF-8"
+    elif _COMMENT.search(value):
         cause = "seems to end in a comment. Put that on a line of its own"
     elif value.startswith(("'", '"', *TYPOGRAPHIC_QUOTES)) or value.endswith('"'):
         cause = "has a quote that is typographic, doubled or not matched. Leave the quotes out"
@@ -39,6 +43,15 @@ def read_value(given: str, place: str) -> str:
     raise CtrlflowError("invalid-setting", f"{place} {cause}.")
 
 
+def _is_utf_8(value: str) -> bool:
+    """Python passes on the bytes that it could not decode, and a path of those names another folder."""
+    try:
+        value.encode(errors="surrogateescape").decode()
+    except UnicodeError:
+        return False
+    return True
+
+
 def _bare(text: str) -> str:
     """`$(cat file)` keeps a file's BOM, and the CR of its CRLF."""
-    return text.replace("\ufeff", "").strip()
+    return text.replace(_BOM, "").strip()

@@ -27,8 +27,10 @@ class _Mistake(NamedTuple):
 
 def parse_json(content: bytes | str, what: str) -> Any:
     """Raises CtrlflowError: `invalid-json`, or `value-too-large` if it is nested too deep to read."""
+    if isinstance(content, str):  # an argument, which gets back any bytes that the locale could not decode
+        content = content.encode(errors="surrogateescape")
     try:
-        text = read_text(content if isinstance(content, bytes) else content.encode(errors="surrogatepass"))
+        text = read_text(content)
         try:
             document = decode(text)
         except msgspec.DecodeError as error:
@@ -87,6 +89,8 @@ def _explain(text: str, at: int, expected: str) -> _Mistake:
         return _Mistake(at, f"it has the typographic quote {found}", 'Write a straight "')
     if text.startswith(("//", "/*", "#"), at):
         return _Mistake(at, "it has a comment, which JSON does not allow", "Remove it")
+    if text.startswith("```", at):
+        return _Mistake(at, "it has a Markdown fence", "Remove the lines that begin with ```")
     if found == "\\":
         return _Mistake(at, "a backslash is outside every string", f"Remove it. {_SHELL}")
     if not (found.isascii() and found.isprintable()) and not found.isalpha():

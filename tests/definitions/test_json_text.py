@@ -38,6 +38,7 @@ def test_a_key_may_come_again_in_another_object_or_within_a_string():
         ('{"a":‸\u00a01}', "U+00A0 NO-BREAK SPACE"),
         ('{"a"‸：1}', "FULLWIDTH COLON"),
         ('{‸// note\n"a": 1}', "comment"),
+        ("‸```json\n{}\n```", "Markdown fence"),
         ("[‸True]", "Write true"),
         ("[‸None]", "Write null"),
         ("[1, ‸NaN]", "NaN is no JSON number"),
@@ -69,3 +70,9 @@ def test_a_mistake_is_placed_and_says_what_to_write(text, advice):
 def test_another_encoding_is_named_as_the_cause(encoding):
     with pytest.raises(CtrlflowError, match=r"UTF-16.* Save it as UTF-8"):
         parse_json('{"a": "e"}'.replace("e", "é" if encoding == "cp1252" else "e").encode(encoding), "It")
+
+
+def test_an_argument_is_read_as_the_bytes_that_were_typed_whatever_the_locale():
+    assert parse_json('"é"'.encode().decode("ascii", "surrogateescape"), "It") == "é"
+    with pytest.raises(CtrlflowError, match="the byte 0xE9"):
+        parse_json('"é"'.encode("cp1252").decode("utf-8", "surrogateescape"), "It")

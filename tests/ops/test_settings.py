@@ -1,6 +1,8 @@
 """Settings as env files, Docker, systemd and cmd.exe deliver them."""
 
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -58,6 +60,13 @@ def test_what_is_left_around_a_name_changes_nothing(name):
     assert read().data == Path("/srv/flows")
 
 
+def test_a_bom_changes_nothing_in_a_locale_that_cannot_spell_it():
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    code = "from ctrlflow.definitions.environment import read_variable as read; print(read('A'), read('B'))"
+    given = ascii_only | {"\ufeffA": "\ufeffshop"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=given) == b"shop None\n"
+
+
 def test_an_option_is_read_as_its_variable_is():
     settings = read_settings({"data": "/srv/flows\r", "nats": "\ufeffnats://127.0.0.1:1\r"})
     assert (settings.data, settings.nats) == (Path("/srv/flows"), "nats://127.0.0.1:1")
@@ -70,6 +79,7 @@ def test_an_option_is_read_as_its_variable_is():
         ("DATA", '"/srv/flows', "not matched"),
         ("DATA", '"/srv/flows" # the big disk', "comment"),
         ("DATA", "/srv/flows\r\n\x1a", "control character"),
+        ("DATA", "/srv/donn\udce9es", "saved as ANSI"),
         ("DATA", "$HOME/flows", "$HOME, which nothing has expanded"),
         ("SECRETS", "%APPDATA%/secrets", "%APPDATA%, which nothing has expanded"),
         ("DATA", "~nobody-at-all/flows", "nobody's home folder"),
