@@ -10,9 +10,10 @@ import msgspec
 from ctrlflow.definitions.diagnostics import shorten
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.text import TYPOGRAPHIC_QUOTES, NotText, name_of, position, read_text
-from ctrlflow.definitions.values import decode, encode
+from ctrlflow.definitions.values import decode, encode, nested_deeper
 
 _MOST_DIGITS = 4300  # as many as Python converts
+_DEEPEST = 600  # the decoder goes deeper, but would leave no stack for what handles the result
 _TOKEN = re.compile(r'(?P<string>"(?:[^"\\]++|\\.)*+")(?P<key>\s*+:)?|[{}]|(?P<word>[\w.+-]++)', re.DOTALL)
 _WORD = re.compile(r"[\w.+-]+")
 _SHELL = "If a shell has changed its quotes, as cmd.exe and PowerShell do, give it in a file"
@@ -36,6 +37,8 @@ def parse_json(content: bytes | str, what: str) -> Any:
         except msgspec.DecodeError as error:
             mistake = _malformed(text) or _misfit(text) or _Mistake(0, str(error), "Correct it")
         else:
+            if nested_deeper(content, _DEEPEST):
+                raise RecursionError
             if not (_may_repeat_a_key(text, document) and (found := _misfit(text))):
                 return document
             mistake = found

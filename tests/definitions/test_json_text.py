@@ -76,3 +76,10 @@ def test_an_argument_is_read_as_the_bytes_that_were_typed_whatever_the_locale():
     assert parse_json('"é"'.encode().decode("ascii", "surrogateescape"), "It") == "é"
     with pytest.raises(CtrlflowError, match="the byte 0xE9"):
         parse_json('"é"'.encode("cp1252").decode("utf-8", "surrogateescape"), "It")
+
+
+@pytest.mark.parametrize("depth", [601, 900, 100_000])
+def test_what_could_be_decoded_but_not_handled_is_too_deep(depth):
+    assert parse_json(f'["{"[" * depth}"]', "It") == ["[" * depth]
+    with pytest.raises(CtrlflowError, match="nested too deep"):
+        parse_json("[" * depth + "]" * depth, "It")
