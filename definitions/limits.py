@@ -45,6 +45,7 @@ class Limits(msgspec.Struct, frozen=True):
     max_active_runs: int = 10_000
     max_run_steps: int = 10_000
     max_threads: int = 256
+    max_blocked_ms: int = 20_000
     max_event_age_ms: int = 7 * 24 * 60 * 60 * 1000
     max_event_bytes: int = 512 * MIB
 

@@ -16,7 +16,7 @@ import structlog
 
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.subjects import Subjects
-from ctrlflow.ops.tether import Tethered
+from ctrlflow.ports.tether import Tethered
 
 Role = Literal["sender", "watcher", "operator"]
 

@@ -33,6 +33,7 @@ class Options(TypedDict, total=False):
     tls_key: PathLike | None
     channels: PathLike | None
     secrets: PathLike | None
+    ts_host: PathLike | None
     ai_url: str | None
     ai_model: str | None
     ai_api_key: str | None
@@ -66,6 +67,7 @@ class Settings(msgspec.Struct, frozen=True):
     limits: Limits
     channels: Path | None
     secrets: Path | None
+    ts_host: Path | None
     ai: AiSettings
 
 
@@ -123,6 +125,7 @@ def read_settings(options: Options) -> Settings:
         limits=read_limits(options.get("limits")),
         channels=path("channels"),
         secrets=path("secrets"),
+        ts_host=path("ts_host"),
         ai=AiSettings(
             text("ai_url"),
             text("ai_model"),

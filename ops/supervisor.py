@@ -12,7 +12,7 @@ import structlog
 from ctrlflow.actors.host.membership import Timing
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.values import decode
-from ctrlflow.ops.tether import Tethered
+from ctrlflow.ports.tether import Tethered
 
 log = structlog.get_logger()
 

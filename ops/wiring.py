@@ -31,7 +31,7 @@ from ctrlflow.ops.settings import Settings, expand
 from ctrlflow.ports.broker import Broker, Owner
 from ctrlflow.ports.brokers.memory import MemoryBroker
 from ctrlflow.ports.clock import Clock, SystemClock
-from ctrlflow.ports.runners.python import PythonRunner
+from ctrlflow.ports.runners.by_language import Runners
 from ctrlflow.ports.stores.sql_store import SqlStore
 from ctrlflow.ports.stores.sqlite import SqliteDatabase
 from ctrlflow.ports.stores.upkeep import KeptDatabase
@@ -139,8 +139,11 @@ async def make_kinds(
     """With no `provisions`, they are for one of our own commands."""
     if provisions is None:
         settings, provisions = with_default_roots(settings), Provisions()
-    runner, desks = PythonRunner(settings.data / "code", settings.limits), Desks(around)
-    stack.callback(runner.close)
+    if settings.ts_host and not settings.ts_host.is_file():
+        message = f"There is no file {settings.ts_host}. Correct --ts-host or CTRLFLOW_TS_HOST."
+        raise CtrlflowError("invalid-setting", message)
+    runner, desks = Runners(settings.data, settings.limits, settings.ts_host), Desks(around)
+    stack.push_async_callback(runner.close)
     stack.callback(desks.clerk.close)
     outfit = outfit_for(settings, provisions, desks.open, runner, stack)
     await remember_routes(outfit.channels, around.store)

@@ -15,6 +15,12 @@ Function = Callable[[Any, Any, Any], Awaitable[object]]
 still_running: ContextVar[list[asyncio.Future[None]] | None] = ContextVar("still_running", default=None)
 
 
+class ForeignError(Exception):
+    """What code in another language threw. Its class has the name that it had there."""
+
+    stack = ""
+
+
 class CodeRunner(Protocol):
     async def load(self, revision_id: str, revision: Revision, code: Code) -> Function:
         """The function as the revision froze it, whatever other revisions are loaded.
@@ -28,5 +34,3 @@ class CodeRunner(Protocol):
 
     def describe(self, error: BaseException) -> str:
         """The traceback of an exception from `load` or a function, in terms of the user's own files."""
-
-    def close(self) -> None: ...

@@ -12,6 +12,7 @@ from ctrlflow.actors.run.runtime import Provisions, Runtime
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.faults import LONGEST_MESSAGE, Fault, FaultRecord, backoff_asked_by, shortened
 from ctrlflow.definitions.limits import Limits
+from ctrlflow.definitions.paths import describe
 from ctrlflow.definitions.plan import EFFECT, Code
 from ctrlflow.definitions.values import decode, to_value
 from ctrlflow.ports.runner import CodeRunner, still_running
@@ -125,14 +126,15 @@ def _is_being_cancelled() -> bool:
 
 
 def _misfit(result: object, command: Invoke, code: Code) -> FaultRecord | None:
-    role = command.callee.role
+    role, in_python = command.callee.role, code.file.endswith(".py")
     if role == "predicate" and not isinstance(result, bool):
-        fault, remedy = "predicate-not-boolean", "Return exactly True or False"
+        fault, remedy = (
+            "predicate-not-boolean",
+            f"Return exactly {'True or False' if in_python else 'true or false'}",
+        )
     elif role == "selector" and not isinstance(result, list | tuple):
         fault, remedy = "selector-not-array", "Return a list of the items"
     else:
         return None
-    message = (
-        f"{code.export} returned {'None' if result is None else f'a {type(result).__name__}'}. {remedy}."
-    )
-    return FaultRecord(fault, message, False, command.callee.path)
+    found = describe(result) if not in_python else "None" if result is None else f"a {type(result).__name__}"
+    return FaultRecord(fault, f"{code.export} returned {found}. {remedy}.", False, command.callee.path)

@@ -264,6 +264,10 @@ class Runtime:
 
         return await _as_fault(call())
 
+    def _begin_again(self) -> None:
+        """For a call whose process was lost. As after a crash, only what it has committed remains."""
+        self._capabilities = self._state = self._emitted = None
+
     def _equipped(self) -> tuple[Capabilities, Caller, Outfit]:
         if not self._capabilities:
             if not (outfit := self._outfit):

@@ -10,10 +10,12 @@ from ctrlflow.definitions.checking.reading import Reader
 from ctrlflow.definitions.diagnostics import Place, Report, Source, shorten
 from ctrlflow.definitions.lookalikes import lookalike_remedy
 from ctrlflow.definitions.plan import Code
+from ctrlflow.definitions.script_imports import INSTALL_TS, SCRIPTS, has_extra
 
 _EXAMPLE = '"vfs://./steps.py#name"'
 _REFERENCE = re.compile(rf"vfs://([.@])/([^#\x00]{{1,{MAX_PATH_LENGTH}}})#([^#\s]+)")
-_JAVASCRIPT = (".ts", ".tsx", ".mts", ".cts", ".js", ".jsx", ".mjs", ".cjs")
+_OTHER_SCRIPTS = (".tsx", ".cts", ".jsx", ".cjs")
+_KINDS = "a .py, .ts, .mts, .js or .mjs file"
 
 
 class CodeChecker:
@@ -37,14 +39,19 @@ class CodeChecker:
         root, path, export = parts.groups()
         key = self._keys.get((root, path)) or self._locate(root, path, place)
         if not key:
-            return None
+            return "", export  # for `graph`, which draws a flow before its code is written
         self._keys[root, path] = key
         if key not in self._sources:
             self._freeze(key, place)
         source = self._sources[key]
-        if source is not None and not python_source.defines(source, export):
+        if source is not None and not _defines(key, source, export):
             message = f"{shorten(path)} has no {shorten(export)}"
-            remedy = "Define a function of that name at the file's top level, or correct the name."
+            how = (
+                "Export a function of that name"
+                if key.endswith(SCRIPTS)
+                else "Define a function of that name at the file's top level"
+            )
+            remedy = f"{how}, or correct the name."
             self._report.error(place, "code-ref-export-missing", message, remedy)
         return key, export
 
@@ -71,10 +78,12 @@ class CodeChecker:
             remedy = f"Create it, or correct the path. It starts from {origin}."
             remedy = lookalike_remedy(Path(self._freezer.shown(key))) or remedy
             self._report.error(place, "vfs-ref-missing", message, remedy)
-        elif suffix in _JAVASCRIPT:
-            self._report.unavailable(place, f"{suffix} code", "Write the function in a .py file.")
-        elif suffix != ".py":
-            self._report.error(place, "invalid-code-ref", f"{shorten(path)} is not code", "Name a .py file.")
+        elif suffix in _OTHER_SCRIPTS:
+            self._report.unavailable(place, f"{suffix} code", f"Write the function in {_KINDS}.")
+        elif suffix in SCRIPTS and not has_extra():
+            self._report.unavailable(place, f"{suffix} code without the extra ts", INSTALL_TS)
+        elif suffix not in (".py", *SCRIPTS):
+            self._report.error(place, "invalid-code-ref", f"{shorten(path)} is not code", f"Name {_KINDS}.")
         else:
             return key
         return None
@@ -88,6 +97,13 @@ class CodeChecker:
             source = self._sources[key] = freezer.add(key, place)
             if source is None:
                 continue
+            if key.endswith(SCRIPTS):
+                from ctrlflow.definitions.checking.scripts import Script  # needs the extra
+
+                pending += Script(key, source, freezer, self._report).check()
+                continue
+            if not key.endswith(".py"):  # data that a script imports
+                continue
             try:
                 pending += python_source.imported_files(key, source, freezer.bundle, freezer.exists)
             except SyntaxError as error:
@@ -99,3 +115,12 @@ class CodeChecker:
                     f"Python cannot read this file: {error.msg}",
                     "Correct it. The flow names this file or imports it.",
                 )
+
+
+def _defines(key: str, source: bytes, export: str) -> bool:
+    if not key.endswith(SCRIPTS):
+        return python_source.defines(source, export)
+    from ctrlflow.definitions.script_source import outline  # needs the extra
+
+    exports = outline(source).exports
+    return exports is None or export in exports

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from ctrlflow.definitions.errors import CtrlflowError
+from ctrlflow.definitions.script_imports import has_extra
 from ctrlflow.ops.bench.contenders.contender import ALONE, SIGNAL
 from ctrlflow.ops.bench.figures import Figure, ratio
 from ctrlflow.ops.bench.trial import Trial
@@ -29,6 +30,7 @@ ENTRANTS = {
     "ctrlflow": Entrant("ctrlflow, SQLite", "ours", "", (16, 1000)),
     "ctrlflow-client": Entrant("ctrlflow, SQLite, by Client", "ours", "client", (16, 1000)),
     "ctrlflow-plain": Entrant("ctrlflow, SQLite, plain def", "ours", "plain", (16, 1000)),
+    "ctrlflow-ts": Entrant("ctrlflow, SQLite, TypeScript", "ours", "ts", (16, 1000)),
     "ctrlflow-postgres": Entrant("ctrlflow, PostgreSQL", "ours", "postgres", (16, 1000)),
     "dbos": Entrant("DBOS, SQLite", "dbos_peer", "", (1, 4, 16)),
     "dbos-postgres": Entrant("DBOS, PostgreSQL", "dbos_peer", "postgres", (4, 16)),
@@ -57,6 +59,9 @@ async def compare(trial: Trial) -> AsyncIterator[Figure]:
         peers = {name: figures for name, figures in results.items() if ENTRANTS[name].module != "ours"}
         for figure in _ratios(results["ctrlflow"], peers):
             yield figure
+        for count in ENTRANTS["ctrlflow-ts"].in_flight if "ctrlflow-ts" in results else ():
+            title = f"Steps a second, {count:,} in flight, in TypeScript over Python"
+            yield ratio(title, results["ctrlflow-ts"][str(count)], results["ctrlflow"][str(count)])
 
 
 def _ratios(ours: dict[str, Figure], peers: dict[str, dict[str, Figure]]) -> Collection[Figure]:
@@ -81,6 +86,8 @@ def _is_installed(entrant: Entrant) -> bool:
         lacking = "Install the `bench` extra."
     elif entrant.module == "temporal_peer" and not (find_spec("temporalio") and shutil.which("temporal")):
         lacking = "Install the `bench` extra, and put Temporal's `temporal` command on PATH."
+    elif entrant.variant == "ts" and not has_extra():
+        lacking = "Install the `bench` extra."
     elif "postgres" in entrant.variant:
         try:
             find_programs()

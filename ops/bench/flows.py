@@ -55,6 +55,14 @@ def write_flow(folder: Path, name: str, body: str, profile: str = "WorkCtrlFlow"
     return path
 
 
+def write_script_chain(folder: Path) -> Path:
+    path = write_flow(folder, "ScriptChain", runs_of("add_one", STEPS).replace("steps.py", "steps.ts"))
+    (folder / "steps.ts").write_text(
+        "export const add_one = async (_: unknown, input: number) => input + 1;\n"
+    )
+    return path
+
+
 def write_definition(folder: Path, root: str, name: str, rest: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / f"{name}.xnl").write_text(f"<{root} #bench.{name} {_VERSIONS} {rest}>\n")

@@ -87,6 +87,7 @@ SHARED = (
     Argument(
         "--secrets", "credentials' values (default: secrets in the data folder)", metavar="DIR", type=filled
     ),
+    Argument("--ts-host", "a module whose members scripts get on their runtime", metavar="FILE", type=filled),
     Argument("--ai-url", "an OpenAI-compatible endpoint", metavar="URL", type=filled),
     Argument("--ai-model", "the model to ask there", metavar="NAME", type=filled),
     Argument(

@@ -18,6 +18,7 @@ _FOR_STORE = (
     "store",
     "channels",
     "secrets",
+    "ts_host",
     "ai_url",
     "ai_model",
     "ai_global_root",

@@ -20,7 +20,7 @@ from ctrlflow.definitions.plan import Code
 from ctrlflow.ops.isolation.desks import RemoteDesk, Requests, Response
 from ctrlflow.ops.isolation.wire import receive, send
 from ctrlflow.ops.outfitting import outfit_for
-from ctrlflow.ports.runners.python import PythonRunner
+from ctrlflow.ports.runners.by_language import Runners
 
 _HEARTBEAT_S = 0.25
 
@@ -30,7 +30,10 @@ _call_number = ContextVar[int]("call_number")
 async def serve(connection: socket.socket) -> None:
     reader, writer = await asyncio.open_connection(sock=connection)
     settings, sys.path[:] = await receive(reader)
-    runner, requests = PythonRunner(settings.data / "code", settings.limits), Requests(partial(send, writer))
+    runner, requests = (
+        Runners(settings.data, settings.limits, settings.ts_host),
+        Requests(partial(send, writer)),
+    )
 
     def open_desk(*_: object) -> Any:
         return RemoteDesk(requests, _call_number.get())

@@ -20,13 +20,12 @@ from ctrlflow.definitions.plan import Code
 from ctrlflow.ops.isolation.desks import Attendant, Request, Response
 from ctrlflow.ops.isolation.wire import receive, send, skewed_now
 from ctrlflow.ops.settings import Settings
-from ctrlflow.ops.tether import Tethered
 from ctrlflow.ports.clock import SystemClock
+from ctrlflow.ports.runners.quarantine import Quarantine
+from ctrlflow.ports.tether import Tethered
 
 log = structlog.get_logger()
 
-_MOST_ALONE = 8
-_MOST_SHARED = 16
 _LEAST_STALL_S = 5.0  # however short the lease, a busy machine must not pass for guilt
 _IDLE_S = 2.0
 _START_S = 60.0
@@ -151,53 +150,12 @@ class Cell:
 
 
 class Isolation(Invoker):
-    """Suspects run alone. Too many for that share a subprocess, and split in two whenever theirs dies."""
-
     def __init__(self, settings: Settings, desks: Desks) -> None:
-        self._settings = settings
-        self._desks = desks
-        self._places = asyncio.Semaphore(_MOST_ALONE)
-        self._cells: list[Cell] = []
-        self._vacant: list[Cell] = []
-        self._shared: dict[str, Cell] = {}  # by the halves that its suspects were put in
+        self._quarantine = Quarantine(partial(Cell, settings, desks))
 
     async def call(self, command: Invoke, flow: Flow, code: Code) -> Outcome:
-        halves = ""
-        while self._places.locked() and (cell := self._shared_cell(halves)):
-            halves += str(cell.given % 2)
-            outcome = await cell.call(command, flow, code)
-            if not isinstance(outcome, str):
-                return outcome
-            if cell.given == 1:
-                return crash_loop(command, code, outcome)
-        async with self._places:
-            self._vacant = [cell for cell in self._vacant if cell.open]
-            # A used process may die of what an earlier step left in it, so only a new one can convict.
-            outcome = await self._call_alone(self._vacant.pop(), command, flow, code) if self._vacant else ""
-            if isinstance(outcome, str):
-                outcome = await self._call_alone(self._new_cell(), command, flow, code)
+        outcome: Outcome | str = await self._quarantine.call(lambda cell: cell.call(command, flow, code))
         return crash_loop(command, code, outcome) if isinstance(outcome, str) else outcome
 
     async def close(self) -> None:
-        for cell in self._cells:
-            cell.life.cancel()
-        await asyncio.gather(*(cell.life for cell in self._cells), return_exceptions=True)
-
-    async def _call_alone(self, cell: Cell, command: Invoke, flow: Flow, code: Code) -> Outcome | str:
-        outcome = await cell.call(command, flow, code)
-        self._vacant.append(cell)
-        return outcome
-
-    def _shared_cell(self, halves: str) -> Cell | None:
-        if halves not in self._shared or not self._shared[halves].open:
-            self._shared = {key: cell for key, cell in self._shared.items() if cell.open}
-            if len(self._shared) < _MOST_SHARED:
-                self._shared[halves] = self._new_cell()
-        return self._shared.get(halves)
-
-    def _new_cell(self) -> Cell:
-        self._cells = [
-            *(cell for cell in self._cells if not cell.life.done()),
-            Cell(self._settings, self._desks),
-        ]
-        return self._cells[-1]
+        await self._quarantine.close()

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from ctrlflow.ops.nats_server import find_program
-from ctrlflow.ops.tether import tied
+from ctrlflow.ports.tether import tied
 
 _START_S = 60.0
 

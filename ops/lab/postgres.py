@@ -17,7 +17,7 @@ from typing import Any, Self
 import asyncpg
 
 from ctrlflow.definitions.errors import CtrlflowError
-from ctrlflow.ops.tether import Tethered
+from ctrlflow.ports.tether import Tethered
 
 _ROLE = "ctrlflow"
 _UNPRIVILEGED = "nobody"  # PostgreSQL refuses to run as root

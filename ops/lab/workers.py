@@ -10,7 +10,7 @@ from typing import Self
 
 from ctrlflow.ops.lab.nats import HERE, Place
 from ctrlflow.ops.settings import Options
-from ctrlflow.ops.tether import Tethered
+from ctrlflow.ports.tether import Tethered
 
 
 class WorkerProcess:

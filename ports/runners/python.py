@@ -1,25 +1,24 @@
 """The CodeRunner for Python, which calls users' functions in the worker's own process."""
 
-import asyncio
 import difflib
 import functools
 import inspect
-from collections.abc import Callable, Coroutine, Hashable
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from ctrlflow.definitions.faults import Fault
 from ctrlflow.definitions.limits import Limits
 from ctrlflow.definitions.plan import Code
+from ctrlflow.definitions.python_source import as_compiled
 from ctrlflow.definitions.revision import Revision
 from ctrlflow.ports.runner import Function
+from ctrlflow.ports.runners.once import Once
 from ctrlflow.ports.runners.python_package import RevisionPackage
 from ctrlflow.ports.runners.python_traceback import describe_error
 from ctrlflow.ports.runners.revision_files import write_revision
 from ctrlflow.ports.runners.threads import Threads
-
-T = TypeVar("T")
 
 
 class PythonRunner:
@@ -32,9 +31,9 @@ class PythonRunner:
         self._imports = Threads("ctrlflow-import", limits.max_threads)
         # Apart, since a plain step keeps its thread while it waits for an effect.
         self._effects = Threads("ctrlflow-effect", limits.max_threads)
-        self._packages = _Once[RevisionPackage]()
-        self._modules = _Once[ModuleType]()
-        self._functions = _Once[Function]()
+        self._packages = Once[RevisionPackage]()
+        self._modules = Once[ModuleType]()
+        self._functions = Once[Function]()
 
     async def load(self, revision_id: str, revision: Revision, code: Code) -> Function:
         key = (revision_id, code.file, code.export)
@@ -76,7 +75,7 @@ class PythonRunner:
 
     def _find_function(self, module: ModuleType, code: Code) -> Function:
         try:
-            function: Function = getattr(module, code.export)
+            function: Function = getattr(module, as_compiled(code.export))
         except AttributeError:
             near = difflib.get_close_matches(code.export, dir(module), n=1)
             remedy = f"Did you mean {near[0]}?" if near else "Define it at the top level of that file."
@@ -99,44 +98,6 @@ async def _call_on_thread(threads: Threads, function: Callable[..., object], *ar
     result = await threads.call(function, *arguments)
     # A plain decorator around an `async def` hands back its coroutine.
     return await result if inspect.isawaitable(result) else result
-
-
-class _Once(Generic[T]):
-    """Makes each key's value once for all who wait, even if they give up. A failure is not remembered."""
-
-    def __init__(self) -> None:
-        self.ready: dict[Hashable, T] = {}
-        self._making: dict[Hashable, tuple[asyncio.Task[T], list[asyncio.Future[T]]]] = {}
-
-    async def get(self, key: Hashable, make: Callable[..., Coroutine[Any, Any, T]], *arguments: object) -> T:
-        if key in self.ready:
-            return self.ready[key]
-        if key not in self._making:
-            task = asyncio.create_task(make(*arguments))
-            task.add_done_callback(functools.partial(self._finish, key))
-            self._making[key] = (task, [])
-        # Not asyncio.shield, with which cancelling many waiters takes quadratic time.
-        waiter: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._making[key][1].append(waiter)
-        return await waiter
-
-    def clear(self) -> None:
-        self.ready.clear()
-        for task, _ in self._making.values():
-            task.cancel()
-
-    def _finish(self, key: Hashable, task: asyncio.Task[T]) -> None:
-        _, waiters = self._making.pop(key)
-        error = RuntimeError("Loading the code was interrupted") if task.cancelled() else task.exception()
-        if error is None:
-            self.ready[key] = task.result()
-        for waiter in waiters:
-            if waiter.cancelled():
-                continue
-            if error is None:
-                waiter.set_result(task.result())
-            else:
-                waiter.set_exception(error)
 
 
 def _not_found(message: str) -> Fault:

@@ -10,7 +10,7 @@ from tests.support.commands import Commands
 from tests.support.pages import ROOT, follow
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-WALKS = ("subjects", "python", "operations", "tasks", "automations", "effects", "ai")
+WALKS = ("subjects", "python", "operations", "tasks", "automations", "effects", "ai", "typescript")
 
 
 def prose(page):

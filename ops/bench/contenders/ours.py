@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from ctrlflow.ops.bench.contenders.contender import Contender
+from ctrlflow.ops.bench.flows import write_script_chain
 from ctrlflow.ops.bench.rig import Rig, open_rig
 from ctrlflow.ops.client import Client
 
@@ -50,5 +51,9 @@ async def enter(folder: Path, variant: str) -> AsyncIterator[Contender]:
             await rig.connection.close()
             async with Client(nats=rig.url) as client:
                 yield ByClient(client)
+        elif variant == "ts":
+            async with Client(nats=rig.url) as client:
+                await client.deploy(write_script_chain(folder / "scripts"))
+            yield ByMessages(rig, "ScriptChain")
         else:
             yield ByMessages(rig, "PlainChain" if variant == "plain" else "Chain")

@@ -15,7 +15,7 @@ from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from ctrlflow.ops.bench.flows import STEPS
-from ctrlflow.ops.tether import Tethered
+from ctrlflow.ports.tether import Tethered
 
 _QUEUE = "bench"
 _START_S = 60

@@ -18,7 +18,7 @@ from ctrlflow.definitions.plan import Code
 from ctrlflow.definitions.values import Value, decode, encode
 from ctrlflow.ops.isolation import pool
 from ctrlflow.ops.settings import read_settings
-from ctrlflow.ops.tether import Tethered
+from ctrlflow.ports.tether import Tethered
 from tests.support.nats import NatsServer, eventually, until
 from tests.support.xnl import flow, instant, write
 

@@ -10,8 +10,8 @@ from itertools import count
 
 import pytest
 
-from ctrlflow.ops.tether import Tethered
 from ctrlflow.ports.store import Changes, Deposed
+from ctrlflow.ports.tether import Tethered
 from tests.support.stores import actor, join, letter, message, once, opened, plain_connection
 
 COMMITTER = """
