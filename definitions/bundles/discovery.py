@@ -57,6 +57,8 @@ class Finder:
             folder = self._folder(file.parent)
         except OSError:
             return Bundle(file)
+        if file == folder.entry:
+            self._warn_of_misnamed(folder)
         if file in folder.domain_files and folder.entry:
             return folder.bundle(folder.entry)
         if not folder.entry and file in folder.flow_files:
@@ -66,6 +68,7 @@ class Finder:
     def _walk(self, top: Path) -> Iterator[Bundle]:
         for folder in self.folders(top):
             yield from map(folder.bundle, (*folder.flow_files, *folder.standalone_files))
+            self._warn_of_misnamed(folder)
             if not folder.entry:
                 self._warn_of_orphans(folder)
                 for file in folder.stray_files:
@@ -97,6 +100,11 @@ class Finder:
                 "This file belongs to no flow, as its folder has no manifest.xnl and no sole flow file",
                 "Put it in a folder with its flow, or move its content into that flow's ().",
             )
+
+    def _warn_of_misnamed(self, folder: Folder) -> None:
+        for file, name in folder.misnamed_files.items():
+            message, remedy = "This file is not read under this name", f"Rename it to {name}, or remove it."
+            self._report.warning(_at(file), "misnamed-file", message, remedy)
 
     def _index(self, path: Path) -> dict[str, list[Bundle]]:
         found: dict[str, dict[Path, Bundle]] = {}

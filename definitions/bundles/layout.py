@@ -23,7 +23,7 @@ LEGACY_FILES = ("tree.xnl", "action.types.xnl")
 # Tags for what only a run can own.
 RUN_FACT = re.compile(r"\w*(Snapshot|Wait|WaitHandle|Decision|ResumeSignal)s?")
 
-_PARTS = {*DOMAIN_FILES, "Step", "StepSpace"}
+_PARTS = {*DOMAIN_FILES, "Step", "StepSpace", "StepGroup", "StepExtension"}
 _HEAD_BYTES = 64 * 1024
 _HEAD = re.compile(r"(?:\s++|(?><!--.*?-->))*+<([\w.-]++)\s*+(?:#([^\s{(\[>?<]++))?", re.DOTALL)
 
@@ -56,8 +56,9 @@ class Folder:
         self.standalone_files: list[Path] = []
         self.domain_files: list[Path] = []
         self.stray_files: list[Path] = []
+        self.misnamed_files: dict[Path, str] = {}  # domains, each with the name under which it would be read
         with os.scandir(path) as listing:
-            entries = sorted(listing, key=lambda entry: (entry.name != MANIFEST, entry.name))
+            entries = sorted(listing, key=lambda entry: (entry.name.lower() != MANIFEST, entry.name))
         for entry in entries:
             if entry.name.startswith("."):
                 continue
@@ -66,32 +67,37 @@ class Folder:
             elif entry.name.lower().endswith(".xnl"):
                 self.xnl_files.append(path / entry.name)
                 self._sort(path / entry.name)
+            elif (meant := entry.name.lower().removesuffix(".txt")) in (MANIFEST, *DOMAIN_FILES.values()):
+                self.misnamed_files[path / entry.name] = meant
 
     @property
     def entry(self) -> Path | None:
         """The file that makes this folder a bundle."""
         first = next(iter(self.flow_files), None)
-        return first if first and (first.name == MANIFEST or len(self.flow_files) == 1) else None
+        return first if first and (first.name.lower() == MANIFEST or len(self.flow_files) == 1) else None
 
     def bundle(self, file: Path, *, alone: bool = False) -> Bundle:
         """The bundle that begins at `file`; `alone` if it was reached as a file, not by its folder."""
         if file != self.entry:
             return Bundle(file)
-        if alone and file.name != MANIFEST:
+        if alone and file.name.lower() != MANIFEST:
             return Bundle(file, False, tuple(self.domain_files))
         return Bundle(file, True, tuple(self.domain_files), tuple(self.stray_files))
 
     def _sort(self, file: Path) -> None:
+        name = file.name.lower()  # as on Windows and macOS
         if file.name in DOMAIN_FILES.values():
             self.domain_files.append(file)
             return
         tag, fqn = _head(file)
-        if file.name != MANIFEST and (file.name in LEGACY_FILES or RUN_FACT.fullmatch(tag)):
+        if name != MANIFEST and (file.name in LEGACY_FILES or RUN_FACT.fullmatch(tag)):
             self.stray_files.append(file)
-        elif file.name != MANIFEST and tag in STANDALONE:
+        elif name != MANIFEST and tag in STANDALONE:
             self.standalone_files.append(file)
-        elif file.name == MANIFEST or tag not in _PARTS:
+        elif name == MANIFEST or tag not in _PARTS:
             self.flow_files[file] = fqn
+        elif tag in DOMAIN_FILES:
+            self.misnamed_files[file] = DOMAIN_FILES[tag]
 
 
 def real(path: Path) -> Path:
