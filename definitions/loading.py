@@ -12,6 +12,7 @@ from ctrlflow.definitions.bundles.layout import Bundle, real
 from ctrlflow.definitions.checking.calls import check_target, report_undurable_ensure
 from ctrlflow.definitions.checking.flow import Checked, check_bundle
 from ctrlflow.definitions.checking.scope import Call
+from ctrlflow.definitions.checking.subflows import check_subflows
 from ctrlflow.definitions.diagnostics import Diagnostic, Report, Source, shorten
 from ctrlflow.definitions.limits import Limits
 from ctrlflow.definitions.revision import Revision
@@ -81,6 +82,7 @@ class _Loading:
             for call in flow.calls:
                 self._link(flow, call, given.get(call.flow))
         self._follow_ensures_outwards()
+        check_subflows({name: flow.data_flow for name, flow in self._by_name.items() if flow.data_flow})
         if any(each.definition for each in given.values()):
             # It is slow to import, and often not needed.
             from ctrlflow.definitions.checking.links import check_links

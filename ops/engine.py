@@ -48,14 +48,14 @@ class Engine(Client):
         )
 
     async def call(self, flow: str, input: Any = msgspec.UNSET) -> Any:
-        """Run an instant flow here, in memory, storing only its Facts. Returns its output, or raises."""
+        """Run an instant or data flow in memory, storing only its Facts. Gives its output, or raises."""
         _ = self._calls
         given = to_value(
             {} if input is msgspec.UNSET else input, "The input", self._settings.limits, "invalid-message"
         )
         outcome = await self._station.kind.call_unstored(flow, given, self._station.around.ids.new())
         if outcome is None:
-            raise flow_not_found(flow, "InstantCtrlFlow")
+            raise flow_not_found(flow, "InstantCtrlFlow or EagerDataFlow")
         if isinstance(outcome, Answer):
             for type, fact in outcome.emitted:
                 await self._station.facts.deliver(type, fact)

@@ -66,7 +66,9 @@ class Interpreter:
         self.strands = Strands(program, header, turn, signals, Errands(run, header, turn), undone)
         self.stragglers = self.strands.stragglers
         self.dispatch = Dispatch(run, self.strands, undone, ambit, limits.max_run_steps)
-        self.context = Context(run.in_generation(run.uid), limits, header.call_depth, undone, run.brief)
+        self.context = Context(
+            run.in_generation(run.uid), limits, header.call_depth, undone, run.brief, program.plan.blocks
+        )
         self.endings = Endings(self.strands, self.context)
         self.cancellations = self.endings.cancellations
         self.state: Mapping[str, Value] = {}  # replaced, never changed, since running code holds it
@@ -283,6 +285,8 @@ class Interpreter:
         logic = self.program.logic[fork.frame.statement]
         if move := logic.on_strand(fork.frame, strand.index, output, self.context):
             return self._leave_fork(fork, move)
+        if not logic.gathers:
+            return self._end_strand(fork, strand, NOTHING)
         fork.result_bytes += len(output.json)
         if fork.result_bytes > self.context.limits.max_value_bytes:
             error = too_large(

@@ -19,7 +19,7 @@ from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.faults import FaultRecord
 from ctrlflow.definitions.limits import Limits
 from ctrlflow.definitions.messages import Call, Message, Renew, Start
-from ctrlflow.definitions.plan import Code
+from ctrlflow.definitions.plan import IN_MEMORY, Code
 from ctrlflow.definitions.projects import DEFAULT
 from ctrlflow.definitions.values import Value
 from ctrlflow.ports.clock import Clock
@@ -80,9 +80,10 @@ class RunKind:
             # It is known at least, since its interpreter has the program.
             flow = self._catalog.recent.get(command.revision) or self._catalog.known[command.revision]
             if not isinstance(target, Code):
-                return await self._call_instant(
-                    command, flow if path == WHOLE_CALL else await self._instant(target, command.run.project)
+                called = (
+                    flow if path == WHOLE_CALL else await self._catalog.newest(target, command.run.project)
                 )
+                return await self._call_instant(command, called)
             caller = self._code if command.interruptions < self._suspects.suspect_after else self._suspects
             command.now = self._now
             outcome = await caller.call(command, flow, target)
@@ -102,16 +103,17 @@ class RunKind:
         return outcome
 
     async def call_unstored(self, name: str, input: Value, id: str) -> Outcome | None:
-        """Call an instant flow outside any stored run. None if there is no such flow."""
-        flow = await self._instant(name, DEFAULT)
-        if not flow:
+        """Call an instant or data flow outside any stored run. None if there is no such flow."""
+        flow = await self._catalog.newest(name, DEFAULT)
+        if not flow or flow.revision.plan.profile not in IN_MEMORY:
             return None
-        call = Invoke(Identity(id, id, self._clock.now()), flow.id, Callee(name, WHOLE_CALL), input, {}, 0, 0)
+        callee = Callee(name, WHOLE_CALL, profile=flow.revision.plan.profile)
+        call = Invoke(Identity(id, id, self._clock.now()), flow.id, callee, input, {}, 0, 0)
         return await self._call_instant(call, flow, stored=False)
 
     async def _call_instant(self, call: Invoke, flow: Flow | None, stored: bool = True) -> Outcome:
-        if not flow:
-            error = flow_not_found(str(call.callee.target), "InstantCtrlFlow")
+        if not flow or flow.revision.plan.profile != call.callee.profile:
+            error = flow_not_found(str(call.callee.target), str(call.callee.profile))
             return FaultRecord(error.code, error.message, False, call.callee.path)
         if flow.in_memory.calls:
             await patiently(
@@ -121,7 +123,3 @@ class RunKind:
 
     async def _program(self, revision: str, project: str) -> Program:
         return await self._catalog.look_ahead((await self._catalog.revision(revision)).stored, project)
-
-    async def _instant(self, name: str, project: str) -> Flow | None:
-        flow = await self._catalog.newest(name, project)
-        return flow if flow and flow.revision.plan.profile == "InstantCtrlFlow" else None

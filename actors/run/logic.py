@@ -1,7 +1,7 @@
 """How a statement behaves: told what has happened to its frame, it answers with the next move."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Generic, Literal, TypeVar
 
 import msgspec
@@ -56,22 +56,30 @@ Next = Finish | Raise | Enter | Suspend | EndFlow | Handled
 
 
 class Callee(msgspec.Struct, gc=False):
-    """What a frame that is Calling calls: a function, or an instant flow by its FQN."""
+    """What a frame that is Calling calls: a function, or by its FQN a flow that lives in memory."""
 
     target: Code | str
     path: str
     role: Literal["step", "predicate", "selector"] = "step"
     key: str | None = None  # of a CallFlow
+    profile: str | None = None  # likewise
 
 
 class Context:
     """What a statement may know of its run."""
 
-    __slots__ = ("brief", "call_depth", "limits", "now", "uid", "undone")
+    __slots__ = ("blocks", "brief", "call_depth", "limits", "now", "uid", "undone")
 
     def __init__(
-        self, uid: str, limits: Limits, call_depth: int, undone: Undone, brief: Value | None
+        self,
+        uid: str,
+        limits: Limits,
+        call_depth: int,
+        undone: Undone,
+        brief: Value | None,
+        blocks: Mapping[str, Body],
     ) -> None:
+        self.blocks = blocks
         self.brief = brief
         self.uid = uid
         self.undone = undone
@@ -141,6 +149,8 @@ class Logic(Generic[S]):
         raise NotImplementedError
 
     # The rest is for statements that are Forking.
+
+    gathers = True  # its strands' outputs are kept for `on_joined`
 
     def strand(self, frame: Frame, index: int) -> Enter:
         raise NotImplementedError

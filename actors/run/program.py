@@ -1,12 +1,21 @@
 """A plan made ready to run: each statement's logic, by its id."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import zip_longest
 from typing import Any
 
 from ctrlflow.actors.run.logic import Logic
 from ctrlflow.actors.run.statements import LOGIC
-from ctrlflow.definitions.plan import Body, CallFlow, Ensure, ExternalJob, Fallback, Plan, Statement
+from ctrlflow.definitions.plan import (
+    IN_MEMORY,
+    Body,
+    CallFlow,
+    Ensure,
+    ExternalJob,
+    Fallback,
+    Plan,
+    Statement,
+)
 
 # The id, and so the path, of the one statement in the stored run of an instant flow.
 WHOLE_CALL = ""
@@ -17,11 +26,11 @@ class Program:
         self.revision = revision
         self.plan = plan
         self.body = body
-        self.tells_of_calls = plan.profile != "InstantCtrlFlow"  # whether they become Facts
+        self.tells_of_calls = plan.profile not in IN_MEMORY  # whether they become Facts
         self.logic: dict[str, Logic[Any]] = {}
-        for statement, following, sheltered in _walk(body):
+        for statement, following, sheltered in _walk(body, plan.blocks):
             self.logic[statement.id] = LOGIC[type(statement)](statement, following, sheltered)
-        statements = [statement for statement, _, _ in _walk(plan.body)]
+        statements = [statement for statement, _, _ in _walk(plan.body, plan.blocks)]
         self.calls = tuple({s.flow: None for s in statements if isinstance(s, CallFlow)})
         # Whoever cancels a part of it must wait: for handlers, or until a claim has been given up.
         self.winds_up = any(
@@ -39,9 +48,9 @@ class Program:
         self.winds_up = True
 
 
-def _walk(body: Body) -> Iterator[tuple[Statement, str | None, bool]]:
-    """Each statement, the id of the one after it, and whether an Ensure or later Strategy is around it."""
-    bodies = [(body, False)]
+def _walk(body: Body, blocks: Mapping[str, Body]) -> Iterator[tuple[Statement, str | None, bool]]:
+    """Each statement, the id of the one after it, and whether it may be in an Ensure or later Strategy."""
+    bodies = [(body, False), *((block, True) for block in blocks.values())]
     while bodies:
         statements, sheltered = bodies.pop()
         for statement, following in zip_longest(statements, statements[1:]):
@@ -52,6 +61,6 @@ def _walk(body: Body) -> Iterator[tuple[Statement, str | None, bool]]:
 
 
 def stored_program(revision: str, plan: Plan) -> Program:
-    """What a stored run of the flow does. Of an instant flow it stores nothing but the one call."""
-    instant = plan.profile == "InstantCtrlFlow"
+    """What a stored run of the flow does. Of an instant or data flow it stores nothing but the one call."""
+    instant = plan.profile in IN_MEMORY
     return Program(revision, plan, (CallFlow(WHOLE_CALL, plan.flow, plan.profile),) if instant else plan.body)

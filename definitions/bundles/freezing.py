@@ -35,6 +35,10 @@ class Freezer:
 
     def locate(self, path: str, place: Place, *, in_workspace: bool) -> str | None:
         """The key for a path that the author wrote, unless it leaves its root."""
+        if "\0" in path or len(path) > MAX_PATH_LENGTH:
+            message = f"{shorten(path)!r} holds a NUL or is too long, so it can name no file"
+            self._report.error(place, "invalid-attribute", message, "Write the file's path.")
+            return None
         root, name = (self._workspace, "workspace") if in_workspace else (self._root, "bundle")
         if _leaves(path) or not real(root / posixpath.normpath(path)).is_relative_to(root):
             self._refuse_outside(path, name, place)
@@ -51,9 +55,9 @@ class Freezer:
             return str(self._entry.parent / path.relative_to(self._root))
         return str(path) if self._entry.is_absolute() else os.path.relpath(path)
 
-    def add_xnl(self, file: Path) -> bytes | None:
-        """Freeze a file in the bundle's root. The parser refuses one that was too large to read whole."""
-        key, place = self.key(file.name), Source(str(file)).at()
+    def add_xnl(self, file: Path, key: str | None = None) -> bytes | None:
+        """With no key, it is in the bundle's root. The parser refuses one too large to read whole."""
+        key, place = key or self.key(file.name), Source(str(file)).at()
         if file != self._entry and not self._stays_inside(key, place):
             return None
         try:

@@ -1,12 +1,12 @@
 """CallFlow: its reference, and whether the flow that it names is what the reference says."""
 
 from ctrlflow.definitions import plan
-from ctrlflow.definitions.checking.profiles import BY_SCHEME, ROOTS, RUNNABLE, a, is_fqn
+from ctrlflow.definitions.checking.profiles import BY_SCHEME, ROOTS, a, is_fqn
 from ctrlflow.definitions.checking.reading import Reader
 from ctrlflow.definitions.checking.scope import Call, Scope
 from ctrlflow.definitions.diagnostics import Report, shorten
 
-_EXAMPLE = '"instant-ctrl-flow://shop.Quote"'
+_EXAMPLE = '"work-ctrl-flow://shop.Ship"'
 
 
 def call_flow(id: str, reader: Reader, scope: Scope) -> plan.CallFlow | None:
@@ -26,9 +26,8 @@ def call_flow(id: str, reader: Reader, scope: Scope) -> plan.CallFlow | None:
     elif target.durable and not ROOTS[scope.profile].durable:
         remedy = "Make the root a WorkCtrlFlow, or call an InstantCtrlFlow."
         scope.forbid(place, f"Calling {a(tag)} needs a durable flow", remedy)
-    elif target.profile is None:
-        reader.report.unavailable(place, f"a call to {a(tag)}", f"Call {RUNNABLE}.")
     else:
+        assert target.profile
         scope.calls.append(call)
         return plan.CallFlow(id, flow, target.profile, into, key)
     return None
@@ -37,21 +36,19 @@ def call_flow(id: str, reader: Reader, scope: Scope) -> plan.CallFlow | None:
 def read_started_flow(reader: Reader, calls: list[Call]) -> Call | None:
     """For a definition that is no flow, and so may start one of any profile."""
     call = read_flow_ref(reader)
-    if call and ROOTS[call.profile].profile is None:
-        reader.report.unavailable(call.place, a(call.profile), f"Start {RUNNABLE}.")
-    elif call:
+    if call:
         calls.append(call)
     return call
 
 
-def read_flow_ref(reader: Reader) -> Call | None:
-    reference, place = reader.string("flow", _EXAMPLE, "invalid-flow-ref"), reader.place("flow")
+def read_flow_ref(reader: Reader, example: str = _EXAMPLE) -> Call | None:
+    reference, place = reader.string("flow", example, "invalid-flow-ref"), reader.place("flow")
     if reference is None:
         return None
     scheme, _, flow = reference.partition("://")
     if scheme in BY_SCHEME and is_fqn(flow):
         return Call(flow, BY_SCHEME[scheme], place)
-    remedy = f'Write a scheme and a dotted name, as in {_EXAMPLE} or "work-ctrl-flow://shop.Ship".'
+    remedy = f"Write the scheme of its root and its dotted name, as in {example}."
     reader.report.error(place, "invalid-flow-ref", f'"{shorten(reference)}" names no flow', remedy)
     return None
 

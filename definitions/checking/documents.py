@@ -7,8 +7,9 @@ from ctrlflow.definitions.bundles.freezing import Freezer
 from ctrlflow.definitions.bundles.layout import DOMAIN_FILES, LEGACY_FILES, Bundle
 from ctrlflow.definitions.checking.profiles import ROOTS, RUNNABLE
 from ctrlflow.definitions.checking.reading import report_legacy
-from ctrlflow.definitions.diagnostics import Report, Source, shorten, suggest
+from ctrlflow.definitions.diagnostics import Place, Report, Source, shorten, suggest
 from ctrlflow.definitions.limits import Limits
+from ctrlflow.definitions.lookalikes import lookalike_remedy
 from ctrlflow.definitions.xnl.parser import parse
 from ctrlflow.definitions.xnl.tree import Element
 
@@ -23,6 +24,7 @@ class Documents:
         self._report = report
         self.domains: dict[str, Element] = {}
         self.broken: set[str] = set()  # domains whose file gave no element
+        self._parts: dict[str, Element | None] = {}
         self.root = self._root(bundle.entry)
         for file in bundle.stray_files:
             report_stray(file, report)
@@ -34,6 +36,27 @@ class Documents:
                 report.error(child, "domain-double-definition", message, "Keep one of the two.")
             if tag in DOMAIN_FILES:
                 self.domains[tag] = child
+
+    def part(self, path: str, place: Place, tag: str) -> Element | None:
+        """The root of a StepSpace's file, which `place` names from the bundle's root."""
+        key = self._freezer.locate(path, place, in_workspace=False)
+        if key is None:
+            return None
+        file = Path(self._freezer.shown(key))
+        if not self._freezer.exists(key):
+            remedy = "Create it, or correct the path. It starts from the bundle's root."
+            message = f"There is no file {file}"
+            self._report.error(place, "invalid-step-space", message, lookalike_remedy(file) or remedy)
+            return None
+        if key not in self._parts:
+            remedy = f"Make its root a <{tag}>, or name another file."
+            self._parts[key] = self._only_element(file, "unexpected-element", remedy, key)
+        element = self._parts[key]
+        if element and element.tag != tag:
+            message = f"The root of {file.name} is {shorten(element.tag)}"
+            self._report.error(place, "unexpected-element", message, f"Name a file whose root is a <{tag}>.")
+            return None
+        return element
 
     def _root(self, entry: Path) -> Element | None:
         if entry.name in LEGACY_FILES:
@@ -59,8 +82,10 @@ class Documents:
             message = f"The root of {file.name} is {shorten(element.tag)}"
             self._report.error(element, "unexpected-element", message, remedy)
 
-    def _only_element(self, file: Path, code_if_empty: str, remedy_if_empty: str) -> Element | None:
-        content = self._freezer.add_xnl(file)
+    def _only_element(
+        self, file: Path, code_if_empty: str, remedy_if_empty: str, key: str | None = None
+    ) -> Element | None:
+        content = self._freezer.add_xnl(file, key)
         elements = None if content is None else parse(str(file), content, self._limits, self._report)
         if elements == []:
             place = Source(str(file)).at()

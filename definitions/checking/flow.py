@@ -7,20 +7,24 @@ from typing import TYPE_CHECKING
 
 from ctrlflow.definitions.bundles.freezing import Freezer
 from ctrlflow.definitions.bundles.layout import DOMAIN_FILES, RUN_FACT, STANDALONE, Bundle
+from ctrlflow.definitions.checking.blocks import check_blocks, declare_blocks
 from ctrlflow.definitions.checking.code import CodeChecker
 from ctrlflow.definitions.checking.config import Resolver, report_bare_word
+from ctrlflow.definitions.checking.data_flow import GraphChecker, read_ports
 from ctrlflow.definitions.checking.documents import Documents
 from ctrlflow.definitions.checking.domains import DataChecker
 from ctrlflow.definitions.checking.header import METADATA, check_header, use_config
-from ctrlflow.definitions.checking.profiles import ROOTS, RUNNABLE, a
+from ctrlflow.definitions.checking.profiles import ROOTS, a
 from ctrlflow.definitions.checking.reading import Reader
 from ctrlflow.definitions.checking.resources import check_resources
 from ctrlflow.definitions.checking.scope import Call, Scope
 from ctrlflow.definitions.checking.statements import RULES
+from ctrlflow.definitions.checking.step_space import body_of
+from ctrlflow.definitions.checking.subflows import DataFlow
 from ctrlflow.definitions.checking.tasks import SpaceChecker
 from ctrlflow.definitions.diagnostics import Place, Report, Source, shorten
 from ctrlflow.definitions.limits import Limits, setting
-from ctrlflow.definitions.plan import Plan, Profile, StateField
+from ctrlflow.definitions.plan import Body, Plan, Profile, StateField
 from ctrlflow.definitions.revision import Revision
 from ctrlflow.definitions.xnl.tree import Element, List, Scalar, Word, describe
 
@@ -37,6 +41,7 @@ class Checked:
     root: Element | None = None
     calls: list[Call] = field(default_factory=list)
     has_ensure: bool = False
+    data_flow: DataFlow | None = None
     actions: list[tuple[str, str, Place]] = field(default_factory=list)  # each with its requirement
     # It has one of these three, which is good only while the report has no error.
     revision: Revision | None = None
@@ -92,13 +97,15 @@ def _check(checked: Checked, freezer: Freezer, limits: Limits) -> None:
         report.unavailable(root, f"{a(root.tag)} that is written in XNL", remedy)
         return
     if profile is None:
-        report.unavailable(root, a(root.tag), f"Write {RUNNABLE}.")
+        remedy = "Write an EagerDataFlow, or an AICtrlWorkflow if the work must be durable."
+        report.unavailable(root, a(root.tag), remedy)
         return
     flow = _Flow(root, profile, documents, freezer, limits, report)
     checked.calls = flow.scope.calls
     entry = freezer.key(checked.bundle.entry.name)
     checked.revision = Revision(flow.plan(), entry, freezer.bundle, freezer.files)
     checked.has_ensure, checked.actions = flow.scope.has_ensure, flow.scope.actions
+    checked.data_flow = flow.data_flow
 
 
 class _Flow:
@@ -117,6 +124,7 @@ class _Flow:
         self._report = report
         self._resolver = Resolver(limits, report)
         self._reader = Reader(root, self._resolver, report)
+        self.data_flow: DataFlow | None = None
         self._data = DataChecker(self._resolver, report)
         self.scope = Scope(
             root.id or "this flow", profile, RULES, CodeChecker(freezer, report), limits, report
@@ -125,37 +133,48 @@ class _Flow:
     def plan(self) -> Plan:
         use_config(self._reader, self._documents, self._resolver)
         version = check_header(self._root, self.scope.limits, self._report)
-        self._contract()
         self._other_children()
         self._tasks()
         state, seed = self._state()
-        body = self.scope.body(self._reader)
+        contract = self._contract()
+        body, blocks = self._graph(contract) if self.scope.profile == "EagerDataFlow" else self._statements()
+        if contract:
+            contract.finish(metadata=METADATA)
         self._include()
         resources = self._resources()
         self._reader.finish(metadata=METADATA)
-        return Plan(self._root.id or "", self.scope.profile, version, body, state, seed, resources)
+        return Plan(self._root.id or "", self.scope.profile, version, body, state, seed, resources, blocks)
+
+    def _statements(self) -> tuple[Body, dict[str, Body]]:
+        declare_blocks(self._reader, self.scope)
+        body = self.scope.body(self._reader, body_of(self._reader, self._documents, self.scope.limits))
+        return body, check_blocks(self._reader, self.scope)
+
+    def _graph(self, contract: Reader | None) -> tuple[Body, dict[str, Body]]:
+        unread = "FlowContract" in self._documents.broken
+        ports = None if unread else read_ports(contract, self._reader)
+        checker = GraphChecker(self._reader, ports, self.scope)
+        graph = checker.graph(body_of(self._reader, self._documents, self.scope.limits))
+        self.data_flow = DataFlow(ports, list(checker.subflows.values()), self._report)
+        return (graph,), {}
 
     def _domain(self, tag: str) -> Reader | None:
         element = self._documents.domains.get(tag)
         return self._reader.reader(element) if element else None
 
-    def _contract(self) -> None:
+    def _contract(self) -> Reader | None:
         if contract := self._domain("FlowContract"):
             if self._root.id and contract.element.id != self._root.id:
                 message = "The FlowContract's id is not the flow's"
                 remedy = f"Write <FlowContract #{self.scope.flow}."
                 self._report.error(contract.element, "flow-contract-id-mismatch", message, remedy)
             contract.allow("input", "output")
-            contract.finish(metadata=METADATA)
+        return contract
 
     def _other_children(self) -> None:
         reader = self._reader
         for tag in DOMAIN_FILES:
             reader.child(tag)
-        if (blocks := reader.child("Blocks")) and blocks.body:
-            self._report.unavailable(blocks, "Blocks", "Make each block a flow, and use CallFlow.")
-        if steps := reader.child("StepSpaceRef"):
-            self._report.unavailable(steps, "a StepSpaceRef", "Write the statements in the root's [].")
         for tag, child in self._root.children.items():
             if RUN_FACT.fullmatch(tag):
                 reader.child(tag)

@@ -17,7 +17,7 @@ ROOTS = {
     "WorkCtrlFlow": Root("work-ctrl-flow", True, "WorkCtrlFlow"),
     "BPCtrlFlow": Root("bp-ctrl-flow", True, "BPCtrlFlow"),
     "AICtrlWorkflow": Root("ai-ctrl-workflow", True, "AICtrlWorkflow"),
-    "EagerDataFlow": Root("eager-data-flow", False),
+    "EagerDataFlow": Root("eager-data-flow", False, "EagerDataFlow"),
     **dict.fromkeys(
         (
             "AIDataWorkflow",
@@ -33,7 +33,7 @@ ROOTS = {
     ),
 }
 BY_SCHEME = {root.scheme: tag for tag, root in ROOTS.items() if root.scheme}
-RUNNABLE = "an InstantCtrlFlow, a WorkCtrlFlow, a BPCtrlFlow or an AICtrlWorkflow"
+RUNNABLE = "an InstantCtrlFlow, a WorkCtrlFlow, a BPCtrlFlow, an AICtrlWorkflow or an EagerDataFlow"
 
 
 def is_fqn(name: str) -> bool:

@@ -80,6 +80,17 @@ class Reader:
             self._refuse(name, value, code, "a string that is not empty")
         return None
 
+    def text_of(self, what: str, written: Value, example: str, code: str) -> str | None:
+        """As `string`, for a value within an attribute."""
+        value = self._resolver.follow(written)
+        if isinstance(value, Scalar) and isinstance(value.value, str) and value.value:
+            return value.value
+        if isinstance(value, Word):
+            report_bare_word(value, self.report)
+        elif value:
+            self.report.error(written, code, f"{what} is {describe(value)}", f"Write {example}.")
+        return None
+
     def literal(self, name: str, example: str | None = None) -> str | None:
         """A string that is used as it stands, though its author may have meant `input://`."""
         text = self.string(name, example)

@@ -23,6 +23,17 @@ class Call(NamedTuple):
     place: Place
 
 
+class BlockUse(NamedTuple):
+    """A RunBlock, and what is around it."""
+
+    block: str
+    place: Place
+    forks: tuple[str, ...]
+    crowded: bool
+    handler: str | None
+    canceller: str | None
+
+
 class Scope:
     def __init__(
         self,
@@ -43,6 +54,8 @@ class Scope:
         self.handler: str | None = None  # the tag of the nearest handler around this point
         self.canceller: str | None = None  # the nearest statement that may cancel what is at this point
         self.has_ensure = False
+        self.blocks: dict[str, Element] = {}
+        self.block_uses: list[BlockUse] = []
         self.tasks: dict[str, plan.Task | plan.TaskGroup] | None = {}  # the space's children, if it was read
         self.task_steps: dict[str, Element] = {}  # by the child that each activates
         self._rules = rules
@@ -50,12 +63,12 @@ class Scope:
         self._report = report
         self._ids: dict[str, Element] = {}
 
-    def body(self, parent: Reader) -> plan.Body:
+    def body(self, parent: Reader, items: list[Value] | None = None) -> plan.Body:
         statements: list[Any] = []
         forks = parent.element.tag in ("Lane", "Candidate", "ForEach")
         if forks:
             self.forks.append(parent.element.tag)
-        for item in parent.body():
+        for item in parent.body() if items is None else items:
             if isinstance(item, Element) and item.tag in self._rules:
                 reader = parent.reader(item)
                 statements.append(self._rules[item.tag](self.id(item), reader, self))
@@ -84,7 +97,8 @@ class Scope:
         self.check_length(element)
         first = self._ids.setdefault(element.id, element)
         if first is not element:
-            message = f"#{shorten(element.id)} is already the id of the {first.tag} on line {first.line}"
+            where = f"on line {first.line}" if first.source is element.source else f"at {first}"
+            message = f"#{shorten(element.id)} is already the id of the {first.tag} {where}"
             self._report.error(element, "duplicate-statement-id", message, "Rename one of the two.")
         return element.id[: self.limits.max_id_length]
 
@@ -112,6 +126,11 @@ _HOMES = {
     **dict.fromkeys(("OnFault", "OnCancel"), "It belongs in the () of <Ensure #id ( … ) [ … ]>."),
     **dict.fromkeys(
         ("TaskSpace", "Task", "TaskGroup"), "It belongs in task.space.xnl, for a TaskStep to name."
+    ),
+    **dict.fromkeys(("Blocks", "Block"), "It belongs in the root's ( <Blocks [ … ]> )."),
+    **dict.fromkeys(
+        ("EntryNode", "TransformNode", "SinkNode", "SubFlowNode", "ReturnNode"),
+        "It belongs in an EagerDataFlow, which CallFlow can run.",
     ),
     "Strategy": "It belongs in <Fallback #id [ … ]>.",
 }

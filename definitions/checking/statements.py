@@ -4,11 +4,10 @@ A rule gives a plan even after an error, with stand-ins for what was wrong. That
 """
 
 from ctrlflow.definitions import plan
-from ctrlflow.definitions.checking import arms, calls, tasks, waits
+from ctrlflow.definitions.checking import arms, blocks, calls, tasks, waits
 from ctrlflow.definitions.checking.effects import ACTION, effect_step, resource_action
 from ctrlflow.definitions.checking.reading import Reader
 from ctrlflow.definitions.checking.scope import Rule, Scope
-from ctrlflow.definitions.checking.unavailable import refuse_statement
 from ctrlflow.definitions.xnl.tree import Scalar
 
 MAX_BACKOFF_FACTOR = 1000
@@ -117,7 +116,7 @@ RULES: dict[str, Rule] = {
     "Timer": waits.timer,
     "ExternalJob": waits.external_job,
     "TaskStep": tasks.task_step,
-    "RunBlock": refuse_statement("Write the block's statements here, or make it a flow and use CallFlow."),
+    "RunBlock": blocks.run_block,
     "Ensure": arms.ensure,
     "Restart": _restart,
 }

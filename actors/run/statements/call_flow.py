@@ -17,12 +17,13 @@ class CallFlow(Logic[plan.CallFlow]):
                 f"End the recursion sooner, or raise {setting('max_call_depth')}."
             )
             return Raise(FaultRecord("call-too-deep", message, False, frame.path))
-        if self.statement.profile == "InstantCtrlFlow":
+        if self.statement.profile in plan.IN_MEMORY:
             return Suspend(Calling())
         return Suspend(Delegating(run.derive("child", frame.path)))
 
     def callee(self, frame: Frame) -> Callee:
-        return Callee(self.statement.flow, frame.path, key=call_key(self.statement, frame))
+        call = self.statement
+        return Callee(call.flow, frame.path, key=call_key(call, frame), profile=call.profile)
 
     def on_answer(self, frame: Frame, answer: Value, run: Context) -> Next:
         return finish_into(self.statement.into, answer, frame, run)

@@ -121,9 +121,6 @@ ERRORS = {
         for reference in ("t.Flow", "flow://t.Flow", "fact://data/flow", "bp-ctrl-flow://t.Flow")
     ]
     + [start(reference='‸"work-ctrl-flow://t.Auto"')],
-    "runtime-capability-unavailable": [
-        start(reference='‸"eager-data-flow://t.Data"'),
-    ],
     "missing-attribute": [
         *(automation(then=f"‸<{tag}>") for tag in ("StartFlow", "Cancel", "EmitFact")),
         automation(then='‸<Signal { signalKind = "k" }>'),

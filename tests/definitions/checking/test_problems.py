@@ -187,11 +187,8 @@ ERRORS = {
         beside("action.types.xnl", "‸<ActionTypes>"),
     ],
     "runtime-capability-unavailable": [
-        *("‸" + flow(root=root) for root in ("EagerDataFlow", "AIDataWorkflow")),
-        call("eager-data-flow://a.b", instant),
-        flow('‸<RunBlock #r { block = "block://#b" }>', children="‸<Blocks [ <Block #b> ]>"),
-        flow(children='‸<StepSpaceRef { src = "steps.xnl" }>'),
-        run('"vfs://./a.ts#f"', **{"a.ts": ""}),
+        "‸" + flow(root="AIDataWorkflow"),
+        run('"vfs://./a.tsx#f"', **{"a.tsx": ""}),
     ],
     "invalid-date": [
         flow(f"<Timer #t {{ until = ‸{date} }}>")

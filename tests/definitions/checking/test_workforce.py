@@ -247,10 +247,7 @@ ERRORS = {
         *(agent(f'fills = "doer" flow = ‸"{each}"') for each in ("t.Flow", "bp-ctrl-flow://t.Flow")),
         (actions('<Action #a { flow = ‸"work-ctrl-flow://t.Bot" }>'), agent()),
     ],
-    "runtime-capability-unavailable": [
-        agent('fills = "doer" flow = ‸"eager-data-flow://t.Data"'),
-        *(f"‸<{tag} #t.Thing {META}>" for tag in ("Project", "Resource")),
-    ],
+    "runtime-capability-unavailable": [f"‸<{tag} #t.Thing {META}>" for tag in ("Project", "Resource")],
     "container-id-not-fqn": [
         MARK + each.replace("#t.", "#") for each in (workflow(), agent(), kind(), pack())
     ],
