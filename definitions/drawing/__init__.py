@@ -1,0 +1,1 @@
+"""Checked definitions to diagrams, and diagrams to Mermaid."""
