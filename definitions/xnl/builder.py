@@ -38,12 +38,23 @@ class Builder:
                 return Scalar(self._source, offset, _KEYWORDS[text])
             return Word(self._source, offset, text)
         try:
-            read = literals.string if token.type == "STRING" else literals.number
+            read = self._string if token.type == "STRING" else literals.number
             return Scalar(self._source, offset, read(text, offset))
         except literals.Mistake as mistake:
             self._error(mistake.offset, mistake.code, mistake.message, mistake.remedy)
             # A stand-in of the same type, so that the rest of the file is still checked.
             return Scalar(self._source, offset, text[1:-1] if token.type == "STRING" else 1)
+
+    def _string(self, quoted: str, offset: int) -> str:
+        text = literals.string(quoted, offset)
+        if (lost := literals.lost_backslash(quoted)) is not None:
+            self._report.warning(
+                Place(self._source, offset + lost),
+                "lost-backslash",
+                f"This backslash is not kept, so the string is {shorten(text)!r}",
+                "Write \\\\ for a backslash, or / in a path.",
+            )
+        return text
 
     def _pairs(self, nodes: list[Any]) -> dict[str, Pair]:
         pairs: dict[str, Pair] = {}

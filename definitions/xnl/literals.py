@@ -12,6 +12,7 @@ _ESCAPE = re.compile(
     r"\\u([dD][89abAB][0-9a-fA-F]{2})\\u([dD][c-fC-F][0-9a-fA-F]{2})|\\u([0-9a-fA-F]{4})|\\(.)", re.DOTALL
 )
 _CONTROLS = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f"}
+_WINDOWS_PATH = re.compile(r".(?:[C-H]:|vfs://[^\\]*+)\\[bfnrt][a-z]")
 _INTEGER = re.compile(r"[+-]?[0-9]+")
 _DECIMAL = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
@@ -49,6 +50,18 @@ def string(quoted: str, offset: int) -> str:
         return chr(int(unit, 16))
 
     return _ESCAPE.sub(unescape, quoted)[1:-1]
+
+
+def lost_backslash(quoted: str) -> int | None:
+    """Where the first one is that is legal, but was surely meant to be kept, as in a path or a pattern."""
+    if "\\" not in quoted:
+        return None
+    if _WINDOWS_PATH.match(quoted):  # in which even \t and \n are no escapes
+        return quoted.index("\\")
+    for escape in _ESCAPE.finditer(quoted):
+        if escape[4] and escape[4] not in _CONTROLS and (escape[4].isalnum() or escape[4] == "."):
+            return escape.start()
+    return None
 
 
 def number(text: str, offset: int) -> int | float:

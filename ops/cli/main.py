@@ -18,6 +18,8 @@ from ctrlflow.ops.cli.parser import Answered, Table, parse
 COMMANDS: Table = {
     "check": ("check:check", "Find the problems in definitions, running no code"),
     "fmt": ("fmt:fmt", "Lay XNL files out in one style, keeping their comments"),
+    "graph": ("graph:graph", "Draw a flow or another definition, as Mermaid"),
+    "types": ("types:types", "Print the type declarations for steps in TypeScript"),
     "run": ("run:run", "Deploy a flow, start it and show its progress"),
     "serve": ("serve:serve", "Deploy flows and serve them with workers, until stopped"),
     "worker": ("worker:worker", "Be one worker process, until stopped"),

@@ -15,7 +15,7 @@ def read(content, **limits):
 
 def element(content):
     elements, diagnostics = read(content)
-    assert diagnostics == []
+    assert [each for each in diagnostics if each.code != "lost-backslash"] == []
     return elements[0]
 
 
