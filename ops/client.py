@@ -12,12 +12,11 @@ import msgspec
 from ctrlflow.definitions.projects import ATTRIBUTE, DEFAULT
 from ctrlflow.ops.api.calls import Calls, Json, connect
 from ctrlflow.ops.api.views import Run
-from ctrlflow.ops.archive_client import Archive
 from ctrlflow.ops.settings import Options, PathLike, read_settings
 from ctrlflow.ops.workforce_client import Workforce
 
 
-class Client(Workforce, Archive):
+class Client(Workforce):
     """Use it as `async with Client(...) as client`. A refusal raises CtrlflowError.
 
     With `nats`, it needs nothing else. Without, it uses the data folder: it hands its messages to the workers

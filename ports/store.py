@@ -164,8 +164,6 @@ class Changes(msgspec.Struct):
     silenced: list[tuple[str]] = []  # uid: its tick is on the way, so it has no `wake_at` until it says so
     parts: list[tuple[str, str, bytes]] = []  # uid, key, data
     dropped: list[tuple[str, str]] = []  # uid, key
-    tagged: list[tuple[str, str]] = []  # uid, tag
-    untagged: list[tuple[str, str]] = []
     values: dict[str, bytes] = {}  # by digest
     holdings: list[tuple[str, str]] = []  # uid, digest
     facts: list[tuple[int, str, int, bytes]] = []  # partition, uid, seq, event
@@ -287,18 +285,9 @@ class Store(Protocol):
     async def values(self, digests: Collection[str]) -> dict[str, bytes]: ...
 
     async def list_actors(
-        self,
-        kind: str,
-        *,
-        definition: str | None,
-        status: str | None,
-        before_uid: str | None,
-        most: int,
-        tags: Sequence[str] = (),
-        since: int | None = None,
-        until: int | None = None,
+        self, kind: str, *, definition: str | None, status: str | None, before_uid: str | None, most: int
     ) -> list[ActorRow]:
-        """Those that have started, newest first. With tags, it takes time by how many have the first."""
+        """Those that have started, newest first."""
 
     async def history(self, uid: str, after_seq: int, most: int) -> list[bytes]: ...
 
@@ -377,9 +366,6 @@ class Store(Protocol):
         """Every deployed flow, with its profile."""
 
     async def revision(self, id: str) -> Revision: ...
-
-    async def revisions_like(self, prefix: str) -> list[str]:
-        """The ids that begin so, of which it gives two at most."""
 
     async def setting(self, name: str) -> str | None: ...
 

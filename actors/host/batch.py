@@ -166,9 +166,6 @@ class Batch:
         if summary != resident.summary or runner != resident.runner:
             changes.actors.append(resident.row(summary, runner))
             resident.stored, resident.summary, resident.runner = True, summary, runner
-        if turn.tags:
-            for tag, on in turn.tags.items():
-                (changes.tagged if on else changes.untagged).append((uid, tag))
         snapshots = self._snapshots
         changes.parts.append(
             (uid, HEADER, snapshots.encode((resident.seq, resident.cause, resident.actor.header)))

@@ -14,7 +14,6 @@ from ctrlflow.definitions.task_operations import OPERATIONS
 from ctrlflow.definitions.values import encode
 from ctrlflow.ops.api import requests
 from ctrlflow.ops.api import work_requests as work
-from ctrlflow.ops.api.archive import archive_operations
 from ctrlflow.ops.api.automations import Automations
 from ctrlflow.ops.api.backtest import Backtest
 from ctrlflow.ops.api.collections import Collections
@@ -121,7 +120,6 @@ class Operations:
             "attention.acknowledge": (work.Commented, partial(issues.attend, False)),
             "attention.resolve": (work.Commented, partial(issues.attend, True)),
             "inbox": (work.PageFor, Inbox(around).inbox),
-            **archive_operations(around, courier),
             "deploy": (requests.Deploy, deployment.deploy),
             "flows": (requests.Flows, deployment.flows),
             "workers": (requests.Request, deployment.workers),

@@ -55,8 +55,6 @@ class SqlStore:
             ("put_actors", changes.actors),
             ("put_parts", _with_short_keys(changes.parts)),
             ("drop_parts", _with_short_keys(changes.dropped)),
-            ("put_tags", _with_short_keys(changes.tagged)),
-            ("drop_tags", _with_short_keys(changes.untagged)),
             ("put_values", sorted(changes.values.items())),  # one order for all, so that no two deadlock
             ("put_holdings", changes.holdings),
             ("put_facts", changes.facts),
@@ -216,28 +214,13 @@ class SqlStore:
         return dict(await self._look_up("values", [(digest,) for digest in digests]))
 
     async def list_actors(
-        self,
-        kind: str,
-        *,
-        definition: str | None,
-        status: str | None,
-        before_uid: str | None,
-        most: int,
-        tags: Sequence[str] = (),
-        since: int | None = None,
-        until: int | None = None,
+        self, kind: str, *, definition: str | None, status: str | None, before_uid: str | None, most: int
     ) -> list[ActorRow]:
         filters = {
             "definition": definition or "",
             "status": status or "",
             "before": min(before_uid or UNLISTED, UNLISTED),
-            "since": since or 0,
-            "until": _END_OF_TIME if until is None else until,
         }
-        if tags:
-            keys = [(_short(tag),) for tag in tags]
-            rows = await self._read("list_by_tags", keys, first=keys[0][0], kind=kind, most=most, **filters)
-            return [ActorRow(*row) for row in rows]
         if status and status != "completed":
             query = "list_by_status"
         else:
@@ -361,9 +344,6 @@ class SqlStore:
         except ValueError as error:
             message = f"The revision {id} is missing or damaged ({error}). Deploy the same files again."
             raise CtrlflowError("revision-unreadable", message) from None
-
-    async def revisions_like(self, prefix: str) -> list[str]:
-        return [id for (id,) in await self._read("revisions_from", prefix=prefix) if id.startswith(prefix)]
 
     async def setting(self, name: str) -> str | None:
         return next((value for (value,) in await self._read("setting", name=name)), None)

@@ -8,7 +8,7 @@ from ctrlflow.ports.stores.database import Database, Rows
 
 # A store is empty while these are.
 CONTENT = (
-    *("revisions", "flows", "actors", "tags", "parts", "large_values", "holdings"),
+    *("revisions", "flows", "actors", "parts", "large_values", "holdings"),
     *("facts", "entries", "bindings", "records", "words", "messages", "seen", "trials", "dead_letters"),
 )
 COPIED = ("settings", "leases", "ingress", *CONTENT)

@@ -46,12 +46,6 @@ ON CONFLICT (uid, key) DO UPDATE SET data = excluded.data
 -- name: drop_parts
 DELETE FROM parts WHERE (uid, key) IN ({keys text text})
 
--- name: put_tags
-INSERT INTO tags (uid, tag) {rows text text} ON CONFLICT DO NOTHING
-
--- name: drop_tags
-DELETE FROM tags WHERE (uid, tag) IN ({keys text text})
-
 -- name: put_values
 INSERT INTO large_values (digest, json) {rows text bytea} ON CONFLICT DO NOTHING
 
@@ -239,30 +233,18 @@ SELECT digest, json FROM large_values WHERE digest IN ({keys text})
 -- name: list_actors
 -- Appending nothing to the kind keeps the planner to the order of the uids, so that it stops at the limit.
 SELECT * FROM actors WHERE uid < :before AND kind || '' = :kind AND definition != ''
-AND (:status = '' OR status = :status)
-AND started_at >= :since AND started_at < :until ORDER BY uid DESC LIMIT :most
+AND (:status = '' OR status = :status) ORDER BY uid DESC LIMIT :most
 
 -- name: list_by_definition
 -- Here and below, a range in place of an equality leaves the planner only one index that gives the order.
 SELECT * FROM actors WHERE (definition, uid) < (:definition, :before) AND definition >= :definition
 AND kind || '' = :kind AND (:status = '' OR status = :status)
-AND started_at >= :since AND started_at < :until
 ORDER BY definition DESC, uid DESC LIMIT :most
 
 -- name: list_by_status
 SELECT * FROM actors WHERE (status, uid) < (:status, :before) AND status >= :status AND status != 'completed'
 AND kind || '' = :kind AND definition != '' AND (:definition = '' OR definition = :definition)
-AND started_at >= :since AND started_at < :until
 ORDER BY status DESC, uid DESC LIMIT :most
-
--- name: list_by_tags
-SELECT actors.* FROM tags AS found CROSS JOIN actors
-WHERE found.tag = :first AND found.uid < :before AND actors.uid = found.uid AND kind || '' = :kind
-AND (:status = '' OR status = :status) AND (:definition = '' OR definition = :definition)
-AND started_at >= :since AND started_at < :until AND NOT EXISTS (
-    SELECT 1 FROM ({keys text}) AS given
-    WHERE (SELECT 1 FROM tags WHERE uid = found.uid AND tag = given.column1) IS NULL)
-ORDER BY found.uid DESC LIMIT :most
 
 -- name: history
 SELECT event FROM facts WHERE uid = :uid AND seq > :after ORDER BY seq LIMIT :most
@@ -379,9 +361,6 @@ SELECT name, profile FROM flows
 
 -- name: revision
 SELECT revision FROM revisions WHERE id = :id
-
--- name: revisions_from
-SELECT id FROM revisions WHERE id >= :prefix ORDER BY id LIMIT 2
 
 -- name: setting
 SELECT value FROM settings WHERE name = :name

@@ -90,13 +90,6 @@ CREATE TABLE large_values (
     json bytea NOT NULL
 );
 
-CREATE TABLE tags (
-    uid text COLLATE "C" NOT NULL,
-    tag text COLLATE "C" NOT NULL,
-    PRIMARY KEY (uid, tag)
-);
-CREATE INDEX tags_by_tag ON tags (tag, uid);
-
 CREATE TABLE holdings (
     uid text COLLATE "C" NOT NULL,
     digest text COLLATE "C" NOT NULL,

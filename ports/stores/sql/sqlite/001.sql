@@ -69,14 +69,6 @@ CREATE INDEX actors_by_status ON actors (status, uid) WHERE status != 'completed
 CREATE INDEX actors_busy ON actors (uid, runner, partition) WHERE runner IS NOT NULL;
 CREATE INDEX actors_asleep ON actors (wake_at, partition) WHERE wake_at IS NOT NULL;
 
--- What runs can be listed by: their labels, and the codes of the faults that they failed with.
-CREATE TABLE tags (
-    uid TEXT NOT NULL,
-    tag TEXT NOT NULL,
-    PRIMARY KEY (uid, tag)
-) WITHOUT ROWID;
-CREATE INDEX tags_by_tag ON tags (tag, uid);
-
 CREATE TABLE parts (
     uid TEXT NOT NULL,
     key TEXT NOT NULL,
