@@ -29,6 +29,7 @@ _LEGACY_TAGS = {
     "CtrlFlow": "Make the root an InstantCtrlFlow or a WorkCtrlFlow.",
     "Sequence": "Put its statements directly in the enclosing [], which runs them in order.",
     "Selector": "Use Fallback to try alternatives, or If to choose one.",
+    "Hooks": "Put a Run before and after the step.",
     "Condition": "Use Require, or the when of a Branch.",
     **dict.fromkeys(("Action", "ActionType", "ActionTypes"), "Use Run, and name a function in its src."),
 }

@@ -49,7 +49,7 @@ class Scope:
         self.code = code.read
         self.actions: list[tuple[str, str, Place]] = []  # each with its requirement
         self.calls: list[Call] = []
-        self.forks: list[str] = []  # the tags around this point whose bodies run side by side
+        self.forks: list[str] = []  # the tags around this point where the TypeScript engine stops a Return
         self.crowded = False  # a ForEach around this point runs several items at once
         self.handler: str | None = None  # the tag of the nearest handler around this point
         self.canceller: str | None = None  # the nearest statement that may cancel what is at this point
@@ -65,9 +65,12 @@ class Scope:
 
     def body(self, parent: Reader, items: list[Value] | None = None) -> plan.Body:
         statements: list[Any] = []
-        forks = parent.element.tag in ("Lane", "Candidate", "ForEach")
+        tag = parent.element.tag
+        forks = tag in ("Lane", "Candidate", "ForEach") or (
+            tag in ("Retry", "Timeout") and self.profile == "InstantCtrlFlow"
+        )
         if forks:
-            self.forks.append(parent.element.tag)
+            self.forks.append(tag)
         for item in parent.body() if items is None else items:
             if isinstance(item, Element) and item.tag in self._rules:
                 reader = parent.reader(item)
