@@ -108,6 +108,8 @@ def test_the_seeds_reach_every_statement_and_both_endings():
     wanted = [*(statement.__name__ for statement in LOGIC), "InstantCtrlFlow", "WorkCtrlFlow"]
     wanted.remove("TaskStep")  # it needs people, whom only the office has
     wanted.remove("ResourceAction")  # it needs an Issue
+    wanted.remove("Graph")  # it lives in memory, so that a restart finds nothing of it
+    wanted.remove("RunBlock")  # random flows have no blocks; tests/actors/run/test_blocks.py restarts them
     assert [name for name in wanted if reached[name] < 3] == []
     endings = Counter(expected.ending for expected in expectations)
     assert min(endings["completed"], endings["failed"]) >= 10

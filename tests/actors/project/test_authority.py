@@ -94,6 +94,7 @@ async def test_each_operation_takes_its_role_and_a_stranger_is_told_what_anyone_
 
         assert (await ask(verb, least, request)).get("error", {}).get("code") == then, verb
         for who in ROLES[rank + 1 :]:
+            await world.settle()  # behind other mail, a refusal is the actor's, and so a dead letter
             code = (await ask(verb, who, request)).get("error", {}).get("code")
             assert code in (then, "approval-closed"), (verb, who)
         await world.settle()

@@ -237,7 +237,7 @@ async def test_a_stopped_suspect_inside_an_ensure_ends_only_with_its_thread(tmp_
 async def test_a_crowd_of_slow_suspects_all_run_at_once_while_the_guilty_one_is_found(
     tmp_path, suspect, monkeypatch
 ):
-    monkeypatch.setattr(pool, "_MOST_ALONE", 1)
+    monkeypatch.setattr("ctrlflow.ports.runners.quarantine._MOST_ALONE", 1)
     innocents = [suspect(f"innocent{n}", "patient", "finish") for n in range(6)]
     (tmp_path / "strike").touch()
     assert (await suspect("guilty", "exits", "strike")).code == "step-crash-loop"
