@@ -15,6 +15,7 @@ _MOST_DIGITS = 18  # of a limit, which must fit the store's integers
 class Limits(msgspec.Struct, frozen=True):
     max_xnl_bytes: int = 5 * MIB
     max_xnl_depth: int = 100
+    max_block_statements: int = 250_000
     max_revision_bytes: int = 50 * MIB
     max_value_bytes: int = 8 * MIB
     max_value_depth: int = 200

@@ -24,6 +24,7 @@ class Code(Node, frozen=True):
     file: str  # a key of the revision's files
     export: str
     config: str = "{}"  # JSON text, so that every call decodes a copy of its own
+    drops_result: bool = False  # so that it need not be data
 
 
 class InputRef(Node, frozen=True):

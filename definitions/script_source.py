@@ -1,8 +1,9 @@
 """What a TypeScript or JavaScript module exports and imports, read without running it. Needs the extra ts."""
 
+import re
 from collections.abc import Iterator
 from functools import cache, lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import tree_sitter_typescript
 from tree_sitter import Language, Node, Parser, Query, QueryCursor
@@ -10,8 +11,10 @@ from tree_sitter import Language, Node, Parser, Query, QueryCursor
 _IMPORTS = """
 (import_statement source: (string) @source)
 (export_statement source: (string) @source)
-(call_expression function: (import) arguments: (arguments . (string) @source))
+(call_expression function: (import) arguments: (arguments) @arguments)
+(new_expression constructor: (identifier) @worker (#eq? @worker "Worker"))
 """
+_ATTRIBUTES = re.compile(rb"\s*(with|assert)\s*\{")
 _ONLY_TYPES = ("interface_declaration", "type_alias_declaration", "ambient_declaration")
 
 
@@ -19,25 +22,29 @@ class Import(NamedTuple):
     specifier: str
     start: int  # these two enclose the string and its quotes, in bytes
     end: int
-    takes_attributes: bool  # it is static, and has no `with { … }`
+    takes_attributes: Literal["clause", "argument"] | None  # None if it has its own
 
 
 class Outline(NamedTuple):
     exports: frozenset[str] | None  # None if only running it could tell
     imports: tuple[Import, ...]  # but for those marked `type`
     unreadable_at: int | None  # in bytes
+    loads_more: bool  # by a computed import, or in a Worker
 
 
 @lru_cache(maxsize=64)
 def outline(source: bytes) -> Outline:
     language, query = _grammar()
     root = Parser(language).parse(source).root_node
-    strings = sorted(QueryCursor(query).captures(root).get("source", []), key=lambda node: node.start_byte)
-    imports = tuple(filter(None, map(_import, strings)))
+    found = QueryCursor(query).captures(root)
+    static = [_static_import(string, source) for string in found.get("source", [])]
+    dynamic = [_dynamic_import(arguments) for arguments in found.get("arguments", [])]
+    imports = tuple(sorted(filter(None, static + dynamic), key=lambda each: each.start))
+    loads_more = "worker" in found or None in dynamic
     if root.has_error:
-        return Outline(None, imports, _first_error(root).start_byte)
+        return Outline(None, imports, _first_error(root).start_byte, loads_more)
     names = {name for node in root.children if node.type == "export_statement" for name in _exported(node)}
-    return Outline(None if "*" in names else frozenset(names), imports, None)
+    return Outline(None if "*" in names else frozenset(names), imports, None, loads_more)
 
 
 @cache
@@ -46,13 +53,23 @@ def _grammar() -> tuple[Language, Query]:
     return language, Query(language, _IMPORTS)
 
 
-def _import(string: Node) -> Import | None:
+def _static_import(string: Node, source: bytes) -> Import | None:
     assert string.parent
     parts = {child.type for child in string.parent.children}
     if "type" in parts:
         return None
-    bare = string.parent.type == "import_statement" and "import_attribute" not in parts
-    return Import(_text(string)[1:-1], string.start_byte, string.end_byte, bare)
+    # The grammar does not know the attributes of a re-export.
+    has_own = "import_attribute" in parts or _ATTRIBUTES.match(source, string.end_byte)
+    return Import(_text(string)[1:-1], string.start_byte, string.end_byte, None if has_own else "clause")
+
+
+def _dynamic_import(arguments: Node) -> Import | None:
+    given = [child for child in arguments.named_children if child.type != "comment"]
+    if not given or (path := given[0]).type not in ("string", "template_string"):
+        return None
+    if any(child.type == "template_substitution" for child in path.children):
+        return None
+    return Import(_text(path)[1:-1], path.start_byte, path.end_byte, None if given[1:] else "argument")
 
 
 def _exported(statement: Node) -> Iterator[str]:

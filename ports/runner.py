@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from ctrlflow.definitions.plan import Code
@@ -19,6 +20,16 @@ class ForeignError(Exception):
     """What code in another language threw. Its class has the name that it had there."""
 
     stack = ""
+
+
+@dataclass(frozen=True)
+class Unstoppable:
+    """A function in another process. Like one on a thread, it goes on after a cancellation."""
+
+    function: Callable[..., Awaitable[object]]
+
+    async def __call__(self, *arguments: object) -> object:
+        return await self.function(*arguments)
 
 
 class CodeRunner(Protocol):

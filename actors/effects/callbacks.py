@@ -9,7 +9,7 @@ from typing import Any
 from ctrlflow.actors.effects.outfit import Outfit
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.values import decode, encode
-from ctrlflow.ports.runner import still_running
+from ctrlflow.ports.runner import Unstoppable, still_running
 
 
 class Callback:
@@ -21,12 +21,14 @@ class Callback:
             raise CtrlflowError("invalid-effect", message)
         self._function = function
         self._outfit = outfit
-        self._threads: list[asyncio.Future[None]] = []
+        self._threads: list[asyncio.Future[Any]] = []
         self._returned: list[object] = []
 
     async def call(self, args: object, *more: object) -> object:
         """With its own copy of the args first, unless it has no room for them."""
         arguments = (decode(encode(args)), *more) if _takes(self._function, 1 + len(more)) else more
+        if isinstance(self._function, Unstoppable):
+            return await self._see_through(asyncio.create_task(self._function(*arguments)))
         if (adopted := self._outfit.adopt(self._function)) is self._function:
             return await adopted(*arguments)
         callers, token = still_running.get(), still_running.set(self._threads)
@@ -49,6 +51,20 @@ class Callback:
         if not self._returned or inspect.isawaitable(self._returned[0]):
             raise CtrlflowError("code-error", "The function ended without a result.")
         return self._returned[0]
+
+    async def _see_through(self, work: asyncio.Task[Any]) -> object:
+        work.add_done_callback(self._keep_result)
+        try:
+            return await asyncio.shield(work)
+        except asyncio.CancelledError:
+            self._threads.append(work)
+            if (callers := still_running.get()) is not None:
+                callers.append(work)
+            raise
+
+    def _keep_result(self, work: asyncio.Task[Any]) -> None:
+        if not work.cancelled() and not work.exception():
+            self._returned.append(work.result())
 
     def _on_its_thread(self, *arguments: object) -> Any:
         self._returned.append(result := self._function(*arguments))

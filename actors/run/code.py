@@ -82,7 +82,9 @@ class CodeCaller(Invoker):
                 return self._record(result, path, runtime._hidden)
             if role != "step" and (misfit := _misfit(result, command, code)):
                 return misfit
-            value = to_value(result, f"The result of {code.export}", self._limits)
+            value = to_value(
+                None if code.drops_result else result, f"The result of {code.export}", self._limits
+            )
             if value.json == command.input.json:
                 value = command.input  # whose hash is known, and which is stored already
             return Answer(

@@ -32,10 +32,8 @@ class State(MutableMapping[str, Any]):
     def __setitem__(self, name: str, data: Any) -> None:
         field = self._fields.get(name)
         if field is None:
-            declared = ", ".join(self._fields) or "no field"
-            raise _invalid(
-                f"The state has no field {name!r}. Declare it in the StateDef, which has {declared}."
-            )
+            where = f"the StateDef, which has {', '.join(self._fields)}" if self._fields else "a StateDef"
+            raise _invalid(f"The state has no field {name!r}. Declare it in {where}.")
         if not field.accepts(data):
             raise _invalid(
                 f"The state's {name!r} is declared as {field.type}, and was given a {type(data).__name__}. "

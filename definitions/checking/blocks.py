@@ -49,22 +49,30 @@ def declare_blocks(root: Reader, scope: Scope) -> None:
 def check_blocks(root: Reader, scope: Scope) -> dict[str, plan.Body]:
     """After the flow's own body. Each is read alone, and then again amid all that is around its uses."""
     uses: dict[str, list[tuple[str | None, BlockUse]]] = {name: [] for name in scope.blocks}
-    bodies, with_tasks = {}, set()
+    bodies, sizes, with_tasks = {}, {}, set()
     for user in (None, *scope.blocks):
         if user:
-            tasks = len(scope.task_steps)
+            tasks, ids = len(scope.task_steps), scope.ids_taken
             bodies[user] = scope.body(root.reader(scope.blocks[user]))
+            sizes[user] = scope.ids_taken - ids
             if len(scope.task_steps) > tasks:
                 with_tasks.add(user)
         for use in scope.block_uses:
             uses[use.block].append((user, use))
         scope.block_uses.clear()
     reach = {None: _Reach(times=1)} | {name: _Reach() for name in scope.blocks}
+    room = most = scope.limits.max_block_statements
     for name in _users_first(uses, root.report):
         block, here = scope.blocks[name], reach[name]
         for user, use in uses[name]:
             here.add(use, reach[user])
         _check_reach(block, here, name in with_tasks, scope, root.report)
+        # Statements that wait for nothing are passed in one go, which holds up the whole worker.
+        if 0 <= room < here.times * sizes[name]:
+            message = f"With each of their uses, the blocks come to more than {most:,} statements here"
+            remedy = f"Repeat work with ForEach or Until, or raise {setting('max_block_statements')}."
+            root.report.error(block, "too-many-statements", message, remedy)
+        room -= here.times * sizes[name]
         scope.forks, scope.crowded = list(here.forks), here.crowded
         scope.handler, scope.canceller = here.handler, here.canceller
         if here.forks or here.handler or here.canceller:
@@ -76,8 +84,8 @@ class _Reach:
     """All the ways from the flow's own body to one block, taken together."""
 
     def __init__(self, times: int = 0) -> None:
-        self.times = times  # this and the next count no further than two
-        self.times_side_by_side = 0
+        self.times = times
+        self.times_side_by_side = 0  # which counts no further than two
         self.depth = 0
         self.forks: dict[str, None] = {}
         self.crowded = False
@@ -86,7 +94,7 @@ class _Reach:
 
     def add(self, use: BlockUse, user: "_Reach") -> None:
         beside = user.times if {"Lane", "Candidate"} & {*use.forks} else user.times_side_by_side
-        self.times = min(2, self.times + user.times)
+        self.times += user.times
         self.times_side_by_side = min(2, self.times_side_by_side + beside)
         self.depth = max(self.depth, user.depth + 1)
         self.forks |= user.forks | dict.fromkeys(use.forks)

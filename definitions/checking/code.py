@@ -1,5 +1,6 @@
 """Code references: checks each without running it, and freezes its file with all that it imports."""
 
+import json
 import posixpath
 import re
 from pathlib import Path
@@ -11,6 +12,7 @@ from ctrlflow.definitions.diagnostics import Place, Report, Source, shorten
 from ctrlflow.definitions.lookalikes import lookalike_remedy
 from ctrlflow.definitions.plan import Code
 from ctrlflow.definitions.script_imports import INSTALL_TS, SCRIPTS, has_extra
+from ctrlflow.definitions.text import NotText, read_text
 
 _EXAMPLE = '"vfs://./steps.py#name"'
 _REFERENCE = re.compile(rf"vfs://([.@])/([^#\x00]{{1,{MAX_PATH_LENGTH}}})#([^#\s]+)")
@@ -47,7 +49,7 @@ class CodeChecker:
         if source is not None and not _defines(key, source, export):
             message = f"{shorten(path)} has no {shorten(export)}"
             how = (
-                "Export a function of that name"
+                "Write `export function` with that name (`export default` is #default; CommonJS is not read)"
                 if key.endswith(SCRIPTS)
                 else "Define a function of that name at the file's top level"
             )
@@ -102,6 +104,8 @@ class CodeChecker:
 
                 pending += Script(key, source, freezer, self._report).check()
                 continue
+            if key.endswith(".json"):
+                self._check_json(key, source)
             if not key.endswith(".py"):  # data that a script imports
                 continue
             try:
@@ -115,6 +119,22 @@ class CodeChecker:
                     f"Python cannot read this file: {error.msg}",
                     "Correct it. The flow names this file or imports it.",
                 )
+
+    def _check_json(self, key: str, content: bytes) -> None:
+        """Deno would misread another encoding, and name no file for a mistake."""
+        text = Source(self._freezer.shown(key), content.decode("utf-8-sig", errors="replace"))
+        try:
+            json.loads(read_text(content), parse_int=float)
+        except NotText as error:
+            place, cause, remedy = text.at(error.line, error.column), error.cause, error.remedy
+        except json.JSONDecodeError as error:
+            place, cause = text.at(error.lineno, error.colno), f"is not JSON: {error.msg}"
+            remedy = "Correct it. A script of the flow imports it."
+        except RecursionError:
+            place, cause, remedy = text.at(), "is nested too deeply", "Flatten it."
+        else:
+            return
+        self._report.error(place, "code-syntax-error", f"The file {cause}", remedy)
 
 
 def _defines(key: str, source: bytes, export: str) -> bool:

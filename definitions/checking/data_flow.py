@@ -3,6 +3,8 @@
 import re
 from graphlib import CycleError, TopologicalSorter
 
+from msgspec.structs import replace
+
 from ctrlflow.definitions import plan
 from ctrlflow.definitions.checking.calls import read_flow_ref
 from ctrlflow.definitions.checking.profiles import a
@@ -85,7 +87,8 @@ class GraphChecker:
         written = reader.element.attributes
         # The TypeScript engine takes either name.
         src = "impl" if "impl" in written and "src" not in written else "src"
-        return plan.GraphNode(plan.Run(id, self._scope.code(reader, src)), inputs, wait_for, outputs)
+        code = replace(self._scope.code(reader, src), drops_result=outputs is None)
+        return plan.GraphNode(plan.Run(id, code), inputs, wait_for, outputs)
 
     def _subflow(self, id: str, reader: Reader) -> plan.CallFlow:
         call = read_flow_ref(reader, '"eager-data-flow://shop.Classify"')

@@ -37,6 +37,9 @@ class Documents:
             if tag in DOMAIN_FILES:
                 self.domains[tag] = child
 
+    def has(self, name: str) -> bool:
+        return self._freezer.exists(self._freezer.key(name))
+
     def part(self, path: str, place: Place, tag: str) -> Element | None:
         """The root of a StepSpace's file, which `place` names from the bundle's root."""
         key = self._freezer.locate(path, place, in_workspace=False)
@@ -67,6 +70,8 @@ class Documents:
             return root
         if not report_legacy(root, self._report):
             remedy = suggest(root.tag, ROOTS, f"Make the root {RUNNABLE}.")
+            if root.tag in ("StepSpace", "StepGroup", "Step"):
+                remedy = "It is a part of one. Name the folder that holds that flow's manifest.xnl."
             self._report.error(root, "profile-root-missing", f"{shorten(root.tag)} is not a flow", remedy)
         return None
 

@@ -84,6 +84,10 @@ class Scope:
             self.forks.pop()
         return tuple(statements)
 
+    @property
+    def ids_taken(self) -> int:
+        return len(self._ids)
+
     def body_under(self, canceller: str | None, parent: Reader) -> plan.Body:
         around, self.canceller = self.canceller, canceller
         body = self.body(parent)

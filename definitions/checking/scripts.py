@@ -38,7 +38,7 @@ class Script:
         if (offset := self._outline.unreadable_at) is not None:
             message, remedy = (
                 "This does not read as TypeScript",
-                "Correct it, unless `deno check` accepts it.",
+                "Correct it, unless `deno check --sloppy-imports` accepts it.",
             )
             self._report.warning(self._at(offset), "code-syntax-error", message, remedy)
         files = []

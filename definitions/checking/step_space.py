@@ -9,17 +9,23 @@ from ctrlflow.definitions.diagnostics import shorten
 from ctrlflow.definitions.limits import Limits, setting
 from ctrlflow.definitions.xnl.tree import Element, Value
 
+_USUAL_FILE = "step-space.xnl"
+
 
 def body_of(root: Reader, documents: Documents, limits: Limits) -> list[Value]:
     """The root's own, or the Cores of its steps one after another."""
     element = root.child("StepSpaceRef")
     if element is None:
-        return root.body()
+        if not (own := root.body()) and documents.has(_USUAL_FILE):
+            message = f"The flow does nothing, and does not name the {_USUAL_FILE} beside it"
+            remedy = f'Add <StepSpaceRef {{ src = "{_USUAL_FILE}" }}> to its ().'
+            root.report.warning(root.element, "unused-domain-file", message, remedy)
+        return own
     if own := root.body():
         remedy = "Move these statements into a Step, or remove the StepSpaceRef."
         root.report.error(own[0], "invalid-step-space", "The root has both a StepSpaceRef and a body", remedy)
     reference = root.reader(element)
-    space = _follow(reference, "StepSpace", "step-space.xnl", documents)
+    space = _follow(reference, "StepSpace", _USUAL_FILE, documents)
     reference.finish()
     if space is None:
         return own

@@ -2,7 +2,8 @@
 
 import asyncio
 import contextvars
-from concurrent.futures import Future
+import sys
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +16,8 @@ from ctrlflow.ports.runners.deno.requests import carry_out, surroundings
 from ctrlflow.ports.runners.deno.results import GONE, Result, raised, returned, unwrap
 from ctrlflow.ports.runners.deno.wire import Send
 
-_TAKEN = ("event", "self", "logger", "method_name")  # by the logger's own parameters
+# By the logger's own parameters, and by its processors.
+_TAKEN = ("event", "self", "logger", "method_name", "exception", "exc_info", "stack", "stack_info")
 
 
 class Target(NamedTuple):
@@ -30,6 +32,8 @@ class Target(NamedTuple):
             "file": code.file,
             "export": code.export,
         }
+        if code.drops_result:
+            address["dropsResult"] = True
         if plan.profile == "AICtrlWorkflow":
             address["resources"] = {id: str(folder / key) for id, key in plan.resources.items()}
         return Target(code.export, msgspec.Raw(encode(address)), plan)
@@ -62,7 +66,7 @@ class Call:
         self.outcome: asyncio.Future[Ended | str] = self._loop.create_future()
         self._end: asyncio.Future[None] | None = None  # once it is aborted
         self._requests: dict[int, asyncio.Task[None]] = {}  # by their tickets
-        self._callbacks: dict[tuple[int, str], Future[Result]] = {}
+        self._callbacks: dict[tuple[int, str], asyncio.Future[Result]] = {}
         self._over = False
 
     def begin(self, number: int, send: Send, input: object, config: object) -> None:
@@ -100,10 +104,7 @@ class Call:
 
     def hear(self, what: str, *details: Any) -> None:
         if what == "log":
-            level, event, fields = details
-            getattr(self._runtime.log, level)(
-                event, **{f"{n}_" if n in _TAKEN else n: v for n, v in fields.items()}
-            )
+            self._log(*details)
         elif what == "ask":
             ticket = details[0]
             self._requests[ticket] = task = self._loop.create_task(
@@ -120,13 +121,7 @@ class Call:
         send(["reply", ticket, GONE, None])
 
     async def _answer(self, ticket: int, operation: str, arguments: list[Any]) -> None:
-        def call_back(role: str, *given: object) -> object:
-            # A plain function, and so on a thread: like one, the script goes on after a cancellation.
-            answer: Future[Result] = Future()
-            self._loop.call_soon_threadsafe(self._call_back, ticket, role, given, answer)
-            return unwrap(answer.result())
-
-        runtime, python = self._runtime, self._python
+        runtime, python, call_back = self._runtime, self._python, partial(self._call_back, ticket)
         try:
             value = await carry_out(runtime, operation, arguments, call_back, python)
             result = returned(
@@ -136,9 +131,17 @@ class Call:
             result = raised(error, python, runtime._limits)
         self._send(["reply", ticket, result, runtime._command.now()])
 
-    def _call_back(self, ticket: int, role: str, given: object, answer: Future[Result]) -> None:
+    async def _call_back(self, ticket: int, role: str, *given: object) -> object:
         if self._over:
-            answer.set_result(GONE)
-        else:
-            self._callbacks[ticket, role] = answer
-            self._send(["callback", ticket, role, given])
+            return unwrap(GONE)
+        self._callbacks[ticket, role] = answer = self._loop.create_future()
+        self._send(["callback", ticket, role, given])
+        return unwrap(await asyncio.shield(answer))
+
+    def _log(self, level: str, event: str, fields: dict[str, object]) -> None:
+        try:
+            getattr(self._runtime.log, level)(
+                event, **{f"{n}_" if n in _TAKEN else n: v for n, v in fields.items()}
+            )
+        except Exception as error:  # of the host's processors. It must not break the wire that calls share
+            print(f"The log line {event!r} could not be written: {error!r}", file=sys.stderr)

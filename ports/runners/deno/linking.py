@@ -2,11 +2,15 @@
 
 import json
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
+import msgspec
+
+from ctrlflow.definitions.plan import Code
+from ctrlflow.definitions.revision import Revision
 from ctrlflow.definitions.script_imports import (
     OUR_MODULE,
     SCRIPTS,
@@ -19,10 +23,40 @@ from ctrlflow.definitions.script_imports import (
 from ctrlflow.definitions.script_source import Import, outline
 
 _OURS = (Path(__file__).with_name("host") / "fault.ts").as_uri()
+_AS_JSON = {"clause": ' with { type: "json" }', "argument": ', { with: { type: "json" } }', None: ""}
 
 
-def linked(files: Mapping[str, bytes]) -> dict[str, bytes]:
-    return {key: _link(key, files) if key.endswith(SCRIPTS) else content for key, content in files.items()}
+def linked(revision: Revision) -> dict[str, bytes]:
+    return {**revision.files, **{key: _link(key, revision.files) for key in _modules(revision)}}
+
+
+def _modules(revision: Revision) -> set[str]:
+    """The scripts that may be run. Any other is data, such as a template, and keeps its bytes."""
+    files, modules, loads_more = revision.files, set[str](), False
+    scripts = {key for key in files if key.endswith(SCRIPTS)}
+    pending: list[str | None] = [code.file for code in _codes(revision.plan)]
+    while pending:
+        if (key := pending.pop()) and key in scripts and key not in modules:
+            modules.add(key)
+            read = outline(files[key])
+            loads_more |= read.loads_more
+            relative = [each.specifier for each in read.imports if is_relative(each.specifier)]
+            pending += [imported_file(key, specifier, files.__contains__) for specifier in relative]
+    return modules | (scripts - {*revision.plan.resources.values()}) if loads_more else modules
+
+
+def _codes(plan: object) -> Iterator[Code]:
+    pending = [plan]
+    while pending:
+        match part := pending.pop():
+            case Code():
+                yield part
+            case msgspec.Struct():
+                pending += msgspec.structs.astuple(part)
+            case dict():
+                pending += part.values()
+            case tuple() | list():
+                pending += part
 
 
 def _link(key: str, files: Mapping[str, bytes]) -> bytes:
@@ -41,8 +75,7 @@ def _spelled(wanted: Import, importer: str, files: Mapping[str, bytes]) -> str:
         if not (file := imported_file(importer, specifier, files.__contains__)):
             return _absent(specifier)
         path = posixpath.relpath(f"/{file}", posixpath.dirname(f"/{importer}"))
-        json_module = file.endswith(".json") and wanted.takes_attributes
-        return json.dumps(f"./{quote(path)}") + ' with { type: "json" }' * json_module
+        return json.dumps(f"./{quote(path)}") + _AS_JSON[wanted.takes_attributes] * file.endswith(".json")
     if not is_package(specifier):
         return json.dumps(specifier)
     manifest = nearest_manifest(importer, files.__contains__)

@@ -38,6 +38,7 @@ class Deno:
         self._wire = Wire(self._hear)
         self._calls: dict[int, Call] = {}
         self._abandoned: dict[int, None] = {}
+        self._signs_of_life = 0
         self.open = True
         self.stalled = False
         self.given = 0
@@ -65,6 +66,7 @@ class Deno:
 
     def _hear(self, message: list[Any]) -> None:
         what, number, *rest = message
+        self._signs_of_life += what != "log"  # which an endless loop can write too
         if what == "end":
             self._end(number, Ended(*rest))
         elif call := self._calls.get(number):
@@ -77,6 +79,9 @@ class Deno:
         if call := self._calls.pop(number, None):
             call.end(outcome)
 
+    def _wanted(self) -> int:
+        return len(self._calls) - len(self._abandoned)
+
     async def _live(self) -> None:
         try:
             while (fate := await self._run()) is None:
@@ -88,10 +93,8 @@ class Deno:
             raise
         finally:
             self.open = False
-        if self._calls:
-            log.warning(
-                "A Deno process was lost; its calls run again", cause=f"It {fate}", calls=len(self._calls)
-            )
+        if wanted := self._wanted():
+            log.warning("A Deno process was lost; its calls run again", cause=f"It {fate}", calls=wanted)
         for number in list(self._calls):
             self._end(number, fate)
 
@@ -129,20 +132,21 @@ class Deno:
             death.cancel()
 
     async def _watch(self, child: Tethered) -> str:
-        slice_s, silent = self._stall_s / _SLICES, 0
+        slice_s, silent, unwanted = self._stall_s / _SLICES, 0, 0
         look_s = min(slice_s, self._idle_s or slice_s)
         while True:
-            heard, given = self._wire.heard, self.given
+            heard, given = self._signs_of_life, self.given
             self._wire.send(["ping"])
             if (await asyncio.wait([self._wire.lost], timeout=look_s))[0]:
                 with suppress(TimeoutError):  # to kill one that has just died would lose its status
                     await asyncio.wait_for(child.process.wait(), _EXIT_S)
                 await child.end()
                 return f"ended with the status {child.process.returncode}"
-            silent = silent + 1 if self._wire.heard == heard else 0
+            silent = silent + 1 if self._signs_of_life == heard else 0
             if silent * look_s >= self._stall_s:
                 self.stalled = True
                 return f"held its event loop for {self._stall_s:g} s, which {setting('max_blocked_ms')} sets"
-            if self._idle_s and not self._calls and given == self.given:
+            unwanted = unwanted + 1 if given == self.given and not self._wanted() else 0
+            if self._idle_s and unwanted and (not self._calls or unwanted * look_s >= self._stall_s):
                 self.open = False
                 return "had nothing to do"

@@ -2,17 +2,17 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
 from ctrlflow.definitions.errors import CtrlflowError
 from ctrlflow.definitions.plan import Plan
 from ctrlflow.definitions.verdicts import Verdict
-from ctrlflow.ports.runner import CodeRunner
+from ctrlflow.ports.runner import CodeRunner, Unstoppable
 
-# Takes the role of one of the script's functions, such as "decide", and its arguments. It blocks.
-CallBack = Callable[..., Any]
+# Takes the role of one of the script's functions, such as "decide", and its arguments.
+CallBack = Callable[..., Awaitable[object]]
 
 # The Runtime's methods that a script calls with the required arguments, and then an object of the others.
 _METHODS = {
@@ -67,10 +67,10 @@ async def carry_out(
     *required, options = arguments
     named = _options(operation, options)
     if operation == "step":
-        named["fn"] = partial(call_back, "fn")
+        named["fn"] = Unstoppable(partial(call_back, "fn"))
     elif operation == "once":
-        named["decide"] = lambda args: _verdict(call_back("decide", args))
-        named["act"] = lambda args, verdict: call_back("act", args, _for_act(verdict))
+        named["decide"] = Unstoppable(lambda args: _verdict(call_back("decide", args)))
+        named["act"] = Unstoppable(lambda args, verdict: call_back("act", args, _for_act(verdict)))
     return await getattr(runtime, _in_python(operation))(*required, **named)
 
 
@@ -89,7 +89,8 @@ def _in_python(name: str) -> str:
     return _CAPITAL.sub(lambda capital: f"_{capital[0].lower()}", name)
 
 
-def _verdict(given: object) -> object:
+async def _verdict(decision: Awaitable[object]) -> object:
+    given = await decision
     if given == "new":
         return given
     if isinstance(given, dict) and (given.get("kind") == "new" or given.get("of") is not None):

@@ -46,12 +46,12 @@ class DenoRunner:
         self._process: Deno | None = None
         self._quarantine = Quarantine(partial(self._start, _SUSPECTS_IDLE_S))
         self._folders = Once[Path]()
-        self._functions: dict[tuple[str, str, str], Function] = {}
+        self._functions: dict[tuple[str, str, str, bool], Function] = {}
         self._closed = False
 
     async def load(self, revision_id: str, revision: Revision, code: Code) -> Function:
         """The module is imported by its first call."""
-        key = (revision_id, code.file, code.export)
+        key = (revision_id, code.file, code.export, code.drops_result)
         if key not in self._functions:
             folder = await self._folders.get(
                 revision_id, asyncio.to_thread, self._write, revision_id, revision
@@ -69,7 +69,7 @@ class DenoRunner:
         await self._quarantine.close()
 
     def _write(self, revision_id: str, revision: Revision) -> Path:
-        return write_revision(self._cache, revision_id, linked(revision.files))
+        return write_revision(self._cache, revision_id, linked(revision))
 
     async def _call(self, target: Target, runtime: Any, input: object, config: object) -> object:
         async def attempt(process: Deno) -> Ended | str:

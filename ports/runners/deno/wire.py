@@ -18,7 +18,6 @@ class Wire(asyncio.Protocol):
         self._transport: asyncio.WriteTransport | None = None
         self._unsent: list[bytes] = []
         self._unended: list[bytes] = []  # the pieces of a line
-        self.heard = 0  # grows whenever anything comes
         self.lost: asyncio.Future[None] = self._loop.create_future()
 
     def send(self, message: Sequence[object]) -> None:
@@ -36,7 +35,6 @@ class Wire(asyncio.Protocol):
         self._flush()
 
     def data_received(self, data: bytes) -> None:
-        self.heard += 1
         *lines, rest = data.split(b"\n")
         if lines:
             lines[0], self._unended = b"".join([*self._unended, lines[0]]), []

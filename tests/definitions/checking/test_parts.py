@@ -32,6 +32,14 @@ def chain(length, marked=None):
     return flow(use("b1"), children=blocks(**bodies))
 
 
+def doubling(depth, marked=None):
+    bodies = {
+        f"b{n}": "!" * (n == marked) + use(f"b{n + 1}", f"x{n}") + use(f"b{n + 1}", f"y{n}")
+        for n in range(depth)
+    }
+    return flow(use("b0"), children=blocks(**bodies, **{f"b{depth}": RUN}))
+
+
 def spaced(refs='<StepRef #a { src = "a.xnl" }>', src='"space.xnl"', body="", **steps):
     return {
         "manifest.xnl": flow(body, children=f"<StepSpaceRef {{ src = {src} }}>"),
@@ -68,6 +76,8 @@ PROBLEMS = {
     ],
     "unused-block": [flow(children=blocks(a="!" + RUN))],
     "nesting-too-deep": [chain(1100, marked=101), groups(102, marked=101)],
+    "too-many-statements": [doubling(40, marked=16)],
+    "unused-domain-file": [{"manifest.xnl": "‸" + flow(""), "step-space.xnl": "<StepSpace []>"}],
     "statement-missing-id": [flow(children="<Blocks [ ‸<Block> ]>")],
     "duplicate-statement-id": [
         flow(RUN + use("a"), children=blocks(a="‸" + RUN)),
@@ -125,9 +135,8 @@ def test_a_mistake_is_named_once_at_its_place(tmp_path, code, files):
 
 
 def test_a_block_is_stored_once_however_many_ways_lead_to_it(tmp_path):
-    doubling = {f"b{n}": use(f"b{n + 1}", f"x{n}") + use(f"b{n + 1}", f"y{n}") for n in range(99)}
-    plan = revision_of(tmp_path, flow(use("b0"), children=blocks(**doubling, b99=RUN))).plan
-    assert [len(body) for body in plan.blocks.values()] == [2] * 99 + [1]
+    plan = revision_of(tmp_path, doubling(16)).plan
+    assert [len(body) for body in plan.blocks.values()] == [2] * 16 + [1]
 
 
 def test_one_task_may_be_asked_from_places_that_are_never_at_work_together(tmp_path):
@@ -160,3 +169,8 @@ def test_groups_of_steps_only_arrange_the_files(tmp_path):
     revision = revision_of(tmp_path, files)
     assert [statement.id for statement in revision.plan.body] == ["c", "a", "b"]
     assert "b/g.xnl" in revision.files
+
+
+def test_a_part_that_is_checked_alone_points_to_its_flow(tmp_path):
+    [problem] = load_bundle(tmp_path, step("a", RUN))[0].diagnostics
+    assert "It is a part of one" in problem.render()

@@ -86,3 +86,18 @@ def test_without_the_extra_the_error_says_what_to_install(tmp_path, monkeypatch)
 )
 def test_a_package_gets_its_version_from_the_manifest(specifier, version, wanted):
     assert on_npm(specifier, json.dumps({"dependencies": {"@a/b": version}}).encode()) == wanted
+
+
+@pytest.mark.parametrize(
+    ("content", "told"),
+    [
+        ('{"é": 1}'.encode("cp1252"), "d.json:1:3: code-syntax-error: The file is not UTF-8"),
+        (b"[1,\r\n?]", "d.json:2:1:"),
+    ],
+)
+def test_an_imported_json_file_is_read(tmp_path, content, told):
+    files = {"manifest.xnl": flow(RUN), "s.ts": f'import d from "./d.json"; {F}'}
+    (tmp_path / "b").mkdir()
+    (tmp_path / "b/d.json").write_bytes(content)
+    [problem] = load_bundle(tmp_path, files)[0].errors
+    assert told in problem.render()

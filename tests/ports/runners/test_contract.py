@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from ctrlflow import Fault
+from tests.support.data_flows import ENTRY, contract, returning, sink
 from tests.support.nats import until
 
 HERE = Path(__file__).parent
@@ -175,3 +176,15 @@ async def test_only_an_ai_workflow_has_ai(new_stage, files, tmp_path):
     [called] = [e["data"] for e in await stage.engine.history(run.id) if e["type"].endswith("ai.called")]
     assert [each["id"] for each in called["materials"]] == ["prompt"]
     assert (await stage.run(body, files)).fault["code"] == "runtime-capability-unavailable"
+
+
+@pytest.mark.parametrize(
+    ("file", "source"),
+    [("s.py", "def f(*_): return {1}"), ("s.ts", "export const f = () => new Set([1]);")],
+    ids=["python", "typescript"],
+)
+async def test_what_a_sink_returns_need_not_be_data(stage, file, source):
+    nodes = (ENTRY, sink("note", "@f", x="in/x"), returning(y="in/x"))
+    children = contract("t.Flow0", "x", "y")
+    flow = await stage.deploy(" ".join(nodes), {file: source}, "EagerDataFlow", children)
+    assert await stage.engine.call(flow, {"x": 1}) == {"y": 1}

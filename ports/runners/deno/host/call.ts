@@ -1,10 +1,12 @@
 // One call of a flow's function, from the worker's message to its end.
 
+import { Fault } from "./fault.ts";
 import { quoted, refusal, stringify } from "./json.ts";
 import { type Address, find, membersFromHost } from "./modules.ts";
 import { raised, type Result, returned, unwrap } from "./results.ts";
 import { makeRuntime, type Surroundings } from "./runtime.ts";
 import { setup } from "./setup.ts";
+import { nextSlice, sliceIsSpent } from "./slices.ts";
 import { State } from "./state.ts";
 import { send } from "./wire.ts";
 
@@ -47,8 +49,10 @@ export class Call {
     try {
       const step = await find(this.address);
       const runtime = makeRuntime(this, setup.host ? await membersFromHost(setup.host) : undefined);
-      this.#aborter?.signal.throwIfAborted(); // while its module was loading
-      const result = returned(await step(runtime, input, config), this.address.export);
+      while (sliceIsSpent()) await nextSlice();
+      this.#aborter?.signal.throwIfAborted(); // while it waited
+      const value = await step(runtime, input, config);
+      const result = returned(this.address.dropsResult && !(value instanceof Fault) ? null : value, this.address.export);
       ending = [result, ...this.#state?.changes() ?? ["{}", "[]"], `[${this.#facts.join(",")}]`];
     } catch (error) {
       ending = [raised(error), "{}", "[]", "[]"];

@@ -7,6 +7,7 @@ export interface Address {
   url: string;
   file: string;
   export: string;
+  dropsResult?: true;
   resources?: Record<string, string>; // an AI workflow's, each with its file
 }
 
@@ -57,9 +58,22 @@ function load(url: string): Promise<Module> {
   const last = loadings.get(url);
   if (last && performance.now() < last.againAt) return last.module;
   const failures = last?.failures ?? 0;
-  // Deno remembers how a URL's import failed.
-  const loading = { module: import(failures ? `${url}?again=${failures}` : url), failures, againAt: Infinity };
+  const loading = { module: import(failures ? respelled(url, failures) : url), failures, againAt: Infinity };
   loading.module.catch(() => loading.againAt = performance.now() + PAUSE_MS * loading.failures++);
   loadings.set(url, loading);
   return loading.module;
+}
+
+/**
+ * Deno remembers how a URL's import failed, also that of a file which this one imports. So the revision's
+ * folder gets a new spelling: the bits of the count say which of its characters are percent-encoded.
+ */
+function respelled(url: string, count: number): string {
+  const cache = `${setup.code}/`;
+  if (!url.startsWith(cache)) return `${url}?again=${count}`;
+  const [revision, ...path] = url.slice(cache.length).split("/");
+  const folder = [...revision].map((letter, bit) =>
+    Math.floor(count / 2 ** bit) % 2 ? `%${letter.charCodeAt(0).toString(16)}` : letter
+  );
+  return `${cache}${folder.join("")}/${path.join("/")}?again=${count}`;
 }

@@ -15,6 +15,8 @@ const OUR_FOLDER = new URL(".", import.meta.url).href;
 const NOT_THE_USERS = /^\s+at (.*[ (])?(ext|node):/;
 const REVISIONS = [setup.code, fileURLToPath(setup.code)].map((folder) => RegExp.escape(folder));
 const IN_A_REVISION = new RegExp(`(?:${REVISIONS.join("|")})/[^/\\s]+/([^\\s:?]*)(?:\\?again=\\d+)?`, "g");
+// What ../linking.py puts in the place of an import that leads nowhere.
+const ABSENT = /The requested module 'data:text\/javascript,throw Error\('(.*?)'\)' does not provide an export named '.*?'/g;
 const MOST_CAUSES = 5;
 
 export function returned(value: unknown, what: string): string {
@@ -60,7 +62,7 @@ function asError(error: unknown): string {
 }
 
 function inUsersTerms(text: string): string {
-  return text.replace(IN_A_REVISION, (_, file) => {
+  return text.replace(ABSENT, "$1").replace(IN_A_REVISION, (_, file) => {
     try {
       return decodeURIComponent(file);
     } catch {

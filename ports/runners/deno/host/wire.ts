@@ -2,7 +2,9 @@
 
 import { parse } from "./json.ts";
 import { socketPath } from "./setup.ts";
+import { beginSlice, nextSlice, sliceIsSpent } from "./slices.ts";
 
+const HOPS_TO_A_STEP = 4; // promises between a reply and the code that awaits it
 const connection = await Deno.connect({ transport: "unix", path: socketPath });
 const encoder = new TextEncoder();
 let unsent: string[] = [];
@@ -25,7 +27,14 @@ export async function listen(hear: (message: any[]) => void): Promise<void> {
     const lines = decoder.decode(buffer.subarray(0, size), { stream: true }).split("\n");
     lines[0] = unended + lines[0];
     unended = lines.pop()!;
-    for (const line of lines) hear(parse(line));
+    beginSlice();
+    for (const line of lines) {
+      const message = parse(line);
+      while (sliceIsSpent()) await nextSlice();
+      hear(message);
+      // Lets the code that waited for this go on, so that its time counts before the next is heard.
+      if (message[0] === "reply") for (let hop = 0; hop < HOPS_TO_A_STEP; hop++) await null;
+    }
   }
 }
 

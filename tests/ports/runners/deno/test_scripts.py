@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
 from deno import find_deno_bin
 from structlog.testing import capture_logs
 
@@ -155,3 +156,70 @@ async def test_the_printed_types_fit_the_runtime_and_catch_a_mistake(tmp_path):
     }
     checked = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert checked.returncode == 0, checked.stderr
+
+
+async def test_lazy_imports_and_re_exports_work_too(stage):
+    source = """
+    import { plain, marked } from "./again.ts";
+    export const step = async () => [plain, marked, ...(await Promise.all([
+      import(/* lazy */ "./a.ts"), import(`./b`), import("./c.json",),
+      import("./c.json", { with: { type: "json" } }),
+    ])).map((module) => module.default)];"""
+    again = """export { default as plain } from "./c.json";
+    export { default as marked } from "./c.json" with { type: "json" };"""
+    others = {"a.ts": "export default 1", "b.ts": "export default 2", "c.json": "3", "again.ts": again}
+    run = await stage.step(source, others=others)
+    assert run.output == [3, 3, 1, 2, 3, 3], run.fault
+
+
+async def test_an_import_that_leads_nowhere_is_named(stage):
+    run = await stage.step('import { x } from "./helpr"; export const step = () => x;')
+    assert "./helpr was not found at deployment" in run.fault["message"]
+    assert "data:" not in run.fault["message"] + run.fault["traceback"]
+
+
+async def test_an_imported_module_that_failed_to_load_is_tried_again(stage):
+    files = {
+        "steps.ts": 'export { step } from "./lib/db.ts";',
+        "lib/db.ts": """if ((globalThis.tries = (globalThis.tries ?? 0) + 1) < 2) throw "not yet";
+        export const step = () => Deno.statSync(new URL("../steps.ts", import.meta.url)).isFile;""",
+    }
+    run = await stage.run("<Retry #r { maxAttempts = 2 } [ <Run #s { src = @step }> ]>", files)
+    assert run.output is True, run.fault
+
+
+@pytest.mark.parametrize(
+    ("use", "output"),
+    [
+        ('Deno.readTextFileSync(new URL("./more.js", import.meta.url))', 'export { Fault } from "ctrlflow";'),
+        ('(await import("./more" + ".js")).Fault.name', "Fault"),
+    ],
+)
+async def test_an_included_script_is_data_unless_it_may_be_imported(stage, use, output):
+    files = {
+        "manifest.xnl": '<WorkCtrlFlow #t.F apiVersion="depa.flows/v1" version="1" { include = ["more.js"] }'
+        ' [ <Run #s { src = "vfs://./s.ts#f" }> ]>',
+        "s.ts": f"export const f = async () => {use};",
+        "more.js": 'export { Fault } from "ctrlflow";',
+    }
+    write(stage.folder / "b", files)
+    await stage.engine.deploy(stage.folder / "b")
+    assert (await stage.end(await stage.engine.start("t.F"))).output == output
+
+
+async def test_callbacks_take_no_thread(new_stage):
+    stage = await new_stage(limits={"max_threads": 1})
+    source = 'export const step = (r) => r.step("outer", 1, () => r.step("inner", 1, () => "done"));'
+    assert (await stage.step(source)).output == "done"
+
+
+async def test_a_log_line_that_cannot_be_written_harms_no_call(stage, capsys):
+    def refuse(logger, level, line):
+        if line["event"] == "Hello":
+            raise TypeError("not that")
+        return line
+
+    source = 'export const step = (r) => { r.log.info("Hello"); return "done"; };'
+    with capture_logs(processors=[refuse]):
+        assert (await stage.step(source)).output == "done"
+    assert capsys.readouterr().err.count("'Hello' could not be written") == 1

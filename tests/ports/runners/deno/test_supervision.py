@@ -4,6 +4,7 @@ import os
 
 import psutil
 import pytest
+from structlog.testing import capture_logs
 
 from tests.support.commands import Processes, is_gone
 from tests.support.nats import until
@@ -104,3 +105,43 @@ async def test_what_it_prints_or_leaves_uncaught_spoils_nothing(tmp_path):
         heard, unheard = [await process.ended() for process in started]
     assert heard.json["output"] == unheard.json["output"] == "real"
     assert heard.stderr.count("forged") == 5000 and "floating" in heard.stderr and "late" in heard.stderr
+
+
+BLOCK = "const block = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);"
+
+
+@pytest.mark.parametrize(
+    "before", ["", 'await runtime.callEffect("hold");'], ids=["at once", "after a reply"]
+)
+async def test_the_times_of_steps_that_are_ready_together_do_not_add_up_to_a_stall(new_stage, before):
+    stage = await new_stage(limits={"max_blocked_ms": 1500})
+    source = f"""{BLOCK} export const items = () => Array(30).fill(0);
+    export async function step(runtime) {{ {before} block(100); return Deno.pid; }}"""
+    body = "<ForEach #each { when = @items concurrency = 30 } [ <Run #s { src = @step }> ]>"
+    with capture_logs() as lines:
+        run = await stage.engine.start(await stage.deploy(body, {"steps.ts": source}))
+        await until(lambda: not before or stage.heard.qsize() == 30)
+        stage.released.set()
+        assert len(set((await stage.end(run)).output)) == 1
+    assert not [line for line in lines if "was lost" in line["event"]]
+
+
+async def test_a_loop_that_logs_is_still_a_stall(new_stage):
+    stage = await new_stage(limits={"max_blocked_ms": 600})
+    source = f"""{BLOCK} export async function step(runtime) {{
+      for (let n = 0; n < 100; n++) {{ block(50); runtime.log.debug("Busy"); await null; }}
+    }}"""
+    assert (await stage.step(source)).fault["code"] == "step-crash-loop"
+
+
+async def test_a_suspects_process_ends_though_its_cancelled_call_never_does(new_stage):
+    stage = await new_stage(limits={"max_blocked_ms": 1000})
+    source = """export async function step(runtime) {
+      await runtime.callEffect("tell", Deno.pid);
+      await new Promise(() => {});
+    }"""
+    run = await stage.engine.start(await stage.deploy("<Run #s { src = @step }>", {"steps.ts": source}))
+    psutil.Process(await stage.heard.get()).suspend()
+    alone = psutil.Process(await stage.heard.get())
+    await stage.engine.cancel(run.id)
+    await until(lambda: is_gone(alone))
