@@ -39,7 +39,7 @@ async def test_a_callback_after_the_undo_becomes_a_dead_letter(world):
 
 
 async def test_the_trials_catch_a_missing_handler(world):
-    trials = await Trials(world).begin(lambda text: re.sub(r"<OnCancel .*\n.*#recall.*", "", text))
+    trials = await Trials(world).begin(lambda text: re.sub(r"<OnCancel .*\n.*#recall.*(\n.*){3}", "", text))
     [trial] = await trials.run([Trial("none", cancel=("ship", 1, "after"))])
     assert "'ship', 'refund', 'release']" in trial.complaint
 
