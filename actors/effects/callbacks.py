@@ -1,9 +1,10 @@
-"""Calls the `fn`, `decide` or `act` of users' code, which on a thread goes on after a cancellation."""
+"""Calls the `fn`, `decide` or `act` of users' code, which may go on after a cancellation."""
 
 import asyncio
 import inspect
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from ctrlflow.actors.effects.outfit import Outfit
@@ -21,45 +22,47 @@ class Callback:
             raise CtrlflowError("invalid-effect", message)
         self._function = function
         self._outfit = outfit
-        self._threads: list[asyncio.Future[Any]] = []
+        self._going_on: list[asyncio.Future[Any]] = []
         self._returned: list[object] = []
 
     async def call(self, args: object, *more: object) -> object:
         """With its own copy of the args first, unless it has no room for them."""
         arguments = (decode(encode(args)), *more) if _takes(self._function, 1 + len(more)) else more
+        goes_on: Callable[..., Awaitable[object]]
         if isinstance(self._function, Unstoppable):
-            return await self._see_through(asyncio.create_task(self._function(*arguments)))
-        if (adopted := self._outfit.adopt(self._function)) is self._function:
+            goes_on = partial(self._see_through, self._function)
+        elif (adopted := self._outfit.adopt(self._function)) is self._function:
             return await adopted(*arguments)
-        callers, token = still_running.get(), still_running.set(self._threads)
+        else:
+            goes_on = self._outfit.adopt(self._on_its_thread)
+        callers, token = still_running.get(), still_running.set(self._going_on)
         try:
-            return await self._outfit.adopt(self._on_its_thread)(*arguments)
+            return await goes_on(*arguments)
         finally:
             with suppress(ValueError):  # from the garbage collector, whose context is another
                 still_running.reset(token)
             if callers is not None:
-                callers += self._threads
+                callers += self._going_on
 
     @property
     def outlives_cancellation(self) -> bool:
-        return bool(self._threads) or any(not inspect.isawaitable(each) for each in self._returned)
+        return bool(self._going_on) or any(not inspect.isawaitable(each) for each in self._returned)
 
     async def late_result(self) -> object:
-        """Of a call that was cancelled, once its thread has ended."""
-        if self._threads:
-            await asyncio.wait(self._threads)
+        """Of a call that was cancelled, once it has ended."""
+        if self._going_on:
+            await asyncio.wait(self._going_on)
         if not self._returned or inspect.isawaitable(self._returned[0]):
             raise CtrlflowError("code-error", "The function ended without a result.")
         return self._returned[0]
 
-    async def _see_through(self, work: asyncio.Task[Any]) -> object:
+    async def _see_through(self, function: Unstoppable, *arguments: object) -> object:
+        work = asyncio.create_task(function(*arguments))
         work.add_done_callback(self._keep_result)
         try:
             return await asyncio.shield(work)
         except asyncio.CancelledError:
-            self._threads.append(work)
-            if (callers := still_running.get()) is not None:
-                callers.append(work)
+            self._going_on.append(work)
             raise
 
     def _keep_result(self, work: asyncio.Task[Any]) -> None:
