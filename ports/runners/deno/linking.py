@@ -20,29 +20,31 @@ from ctrlflow.definitions.script_imports import (
     nearest_manifest,
     on_npm,
 )
-from ctrlflow.definitions.script_source import Import, outline
+from ctrlflow.definitions.script_source import Import, Outline, outline
 
 _OURS = (Path(__file__).with_name("host") / "fault.ts").as_uri()
 _AS_JSON = {"clause": ' with { type: "json" }', "argument": ', { with: { type: "json" } }', None: ""}
 
 
 def linked(revision: Revision) -> dict[str, bytes]:
-    return {**revision.files, **{key: _link(key, revision.files) for key in _modules(revision)}}
+    files = revision.files
+    return {**files, **{key: _link(key, read, files) for key, read in _modules(revision).items()}}
 
 
-def _modules(revision: Revision) -> set[str]:
+def _modules(revision: Revision) -> dict[str, Outline]:
     """The scripts that may be run. Any other is data, such as a template, and keeps its bytes."""
-    files, modules, loads_more = revision.files, set[str](), False
+    files, modules = revision.files, dict[str, Outline]()
     scripts = {key for key in files if key.endswith(SCRIPTS)}
     pending: list[str | None] = [code.file for code in _codes(revision.plan)]
     while pending:
         if (key := pending.pop()) and key in scripts and key not in modules:
-            modules.add(key)
-            read = outline(files[key])
-            loads_more |= read.loads_more
+            modules[key] = read = outline(files[key])
             relative = [each.specifier for each in read.imports if is_relative(each.specifier)]
             pending += [imported_file(key, specifier, files.__contains__) for specifier in relative]
-    return modules | (scripts - {*revision.plan.resources.values()}) if loads_more else modules
+    if any(read.loads_more for read in modules.values()):
+        others = scripts - {*modules, *revision.plan.resources.values()}
+        modules |= {key: outline(files[key]) for key in others}
+    return modules
 
 
 def _codes(plan: object) -> Iterator[Code]:
@@ -59,9 +61,9 @@ def _codes(plan: object) -> Iterator[Code]:
                 pending += part
 
 
-def _link(key: str, files: Mapping[str, bytes]) -> bytes:
+def _link(key: str, read: Outline, files: Mapping[str, bytes]) -> bytes:
     source, pieces, done = files[key], [], 0
-    for each in outline(source).imports:
+    for each in read.imports:
         pieces += [source[done : each.start], _spelled(each, key, files).encode()]
         done = each.end
     return b"".join([*pieces, source[done:]])
