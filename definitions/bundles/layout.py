@@ -23,7 +23,8 @@ LEGACY_FILES = ("tree.xnl", "action.types.xnl")
 # Tags for what only a run can own.
 RUN_FACT = re.compile(r"\w*(Snapshot|Wait|WaitHandle|Decision|ResumeSignal)s?")
 
-_PARTS = {*DOMAIN_FILES, "Step", "StepSpace", "StepGroup", "StepExtension"}
+STEP_PARTS = ("Step", "StepSpace", "StepGroup")
+_PARTS = {*DOMAIN_FILES, *STEP_PARTS, "StepExtension"}
 _HEAD_BYTES = 64 * 1024
 _HEAD = re.compile(r"(?:\s++|(?><!--.*?-->))*+<([\w.-]++)\s*+(?:#([^\s{(\[>?<]++))?", re.DOTALL)
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ctrlflow.definitions.bundles.discovery import report_stray
 from ctrlflow.definitions.bundles.freezing import Freezer
-from ctrlflow.definitions.bundles.layout import DOMAIN_FILES, LEGACY_FILES, Bundle
+from ctrlflow.definitions.bundles.layout import DOMAIN_FILES, LEGACY_FILES, STEP_PARTS, Bundle
 from ctrlflow.definitions.checking.profiles import ROOTS, RUNNABLE
 from ctrlflow.definitions.checking.reading import report_legacy
 from ctrlflow.definitions.diagnostics import Place, Report, Source, shorten, suggest
@@ -70,7 +70,7 @@ class Documents:
             return root
         if not report_legacy(root, self._report):
             remedy = suggest(root.tag, ROOTS, f"Make the root {RUNNABLE}.")
-            if root.tag in ("StepSpace", "StepGroup", "Step"):
+            if root.tag in STEP_PARTS:
                 remedy = "It is a part of one. Name the folder that holds that flow's manifest.xnl."
             self._report.error(root, "profile-root-missing", f"{shorten(root.tag)} is not a flow", remedy)
         return None
