@@ -96,7 +96,11 @@ async def test_each_operation_takes_its_role_and_a_stranger_is_told_what_anyone_
         for who in ROLES[rank + 1 :]:
             await world.settle()  # behind other mail, a refusal is the actor's, and so a dead letter
             code = (await ask(verb, who, request)).get("error", {}).get("code")
-            assert code in (then, "approval-closed", "issue-ended"), (verb, who)
+            # The approval has let its Issue finish.
+            assert code in (then, "issue-ended" if verb == "approval.approve" else "approval-closed"), (
+                verb,
+                who,
+            )
         await world.settle()
 
     assert await listed(world.engine.projects(who="stranger")) == [

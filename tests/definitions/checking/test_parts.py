@@ -2,6 +2,7 @@
 
 import pytest
 
+from ctrlflow.definitions.limits import Limits
 from ctrlflow.definitions.loading import load
 from tests.support.xnl import F, codes, flow, instant, load_bundle, places, revision_of
 
@@ -135,8 +136,8 @@ def test_a_mistake_is_named_once_at_its_place(tmp_path, code, files):
 
 
 def test_a_block_is_stored_once_however_many_ways_lead_to_it(tmp_path):
-    plan = revision_of(tmp_path, doubling(16)).plan
-    assert [len(body) for body in plan.blocks.values()] == [2] * 16 + [1]
+    plan = revision_of(tmp_path, doubling(99), limits=Limits(max_block_statements=2**101)).plan
+    assert [len(body) for body in plan.blocks.values()] == [2] * 99 + [1]
 
 
 def test_one_task_may_be_asked_from_places_that_are_never_at_work_together(tmp_path):
